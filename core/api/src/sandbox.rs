@@ -1,0 +1,127 @@
+//! What cells, commands and tools may touch.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8PathBuf;
+use dashr_macros::{core_service as service, data};
+use dashr_registry::{Context, Effect, Event};
+use dashr_wire::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The policy of one agent tree, and its enforcement.
+#[service("sandbox")]
+pub trait Sandbox {
+    /// The policy now.
+    async fn policy(&self) -> Result<Policy>;
+
+    /// Lowers the mode until `ctx` is disposed.
+    async fn narrow(&self, ctx: &Context, mode: Mode) -> Result<Effect>;
+
+    /// A folder of this tree that confined processes can write in every mode. It is removed when
+    /// the sandbox is unmounted.
+    async fn scratch(&self) -> Result<Utf8PathBuf>;
+
+    /// The process to start in order to run this one under the policy.
+    ///
+    /// The returned process stands for the command: it passes on its standard streams, and exits
+    /// with its status. Killing it ends the command with all of its descendants. Descendants that
+    /// the command leaves behind live until the sandbox is unmounted or the launcher dies.
+    async fn wrap(&self, process: Process) -> Result<Process>;
+
+    /// The real path behind an absolute one, or `DENIED` if a tool may not use it so.
+    async fn check(&self, path: Utf8PathBuf, access: Access) -> Result<Utf8PathBuf>;
+}
+
+/// How much may be written.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Nothing but scratch space.
+    ReadOnly,
+    /// The workspace and the added folders.
+    #[default]
+    WorkspaceWrite,
+    /// Whatever the user can.
+    DangerFullAccess,
+    /// A mode that this version does not know.
+    #[serde(untagged)]
+    #[schemars(skip)]
+    Other(String),
+}
+
+/// What is allowed.
+#[data]
+#[derive(PartialEq)]
+pub struct Policy {
+    /// How much may be written.
+    pub mode: Mode,
+    /// Whether cells and commands may use the network.
+    pub network: bool,
+}
+
+/// What a tool wants to do with a path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Access {
+    /// Read or list it.
+    Read,
+    /// Create, change or remove it.
+    Write,
+    /// An access that this version does not know.
+    #[serde(untagged)]
+    Other(String),
+}
+
+/// A program to run.
+#[data]
+pub struct Process {
+    /// Its path, or a name to look for on `PATH`.
+    pub program: String,
+    /// Its arguments.
+    #[optional]
+    pub args: Vec<String>,
+    /// Variables to set on top of the launcher's own.
+    #[optional]
+    pub env: BTreeMap<String, String>,
+    /// Variables of the launcher to leave out.
+    #[optional]
+    pub env_remove: Vec<String>,
+    /// Where it starts, if not in the workspace.
+    pub cwd: Option<Utf8PathBuf>,
+    /// Whether it is only supervised: a person approved it, or the user configured it.
+    #[optional]
+    pub unconfined: bool,
+}
+
+impl Process {
+    /// The command that starts it.
+    pub fn command(&self) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.program);
+        command.args(&self.args).envs(&self.env);
+        for name in &self.env_remove {
+            command.env_remove(name);
+        }
+        if let Some(cwd) = &self.cwd {
+            command.current_dir(cwd);
+        }
+        command
+    }
+}
+
+/// The policy has changed. Running processes keep the old one, so their owners must act.
+#[data]
+pub struct PolicyChanged {
+    /// The new policy.
+    pub policy: Policy,
+    /// Whether it allows less than the old one.
+    pub narrowed: bool,
+}
+
+impl Event for PolicyChanged {
+    const NAME: &'static str = "sandbox/changed";
+    const ABOUT: Option<&'static str> = Some("sandbox");
+    type Reply = ();
+}

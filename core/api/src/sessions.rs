@@ -1,0 +1,258 @@
+//! Append-only logs, and the part of each that the model sees now.
+//!
+//! An event that carries a message is on the *surface*: at its end, or in place of the span that
+//! it replaces. Nothing is ever rewritten, so any past request can be rebuilt.
+
+use std::sync::Arc;
+
+use camino::Utf8PathBuf;
+use dashr_macros::{core_service as service, data};
+use dashr_registry::{Context, Event};
+use dashr_wire::{Handle, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::message::Message;
+
+/// The store of sessions.
+#[service("sessions")]
+pub trait Sessions {
+    /// Starts a session, which stays open until `ctx` is disposed.
+    async fn create(&self, ctx: &Context, new: NewSession) -> Result<Handle<dyn Session>>;
+
+    /// Opens a session until `ctx` is disposed, and closes what a crash left unfinished. It is
+    /// refused if the session is in use or damaged.
+    async fn open(&self, ctx: &Context, id: &str) -> Result<Handle<dyn Session>>;
+
+    /// The session as it is now, for reading only. It may be in use.
+    async fn view(&self, id: &str) -> Result<Handle<dyn Session>>;
+
+    /// The header of the session with this id, or of the only root whose id starts with it.
+    async fn find(&self, prefix: &str) -> Result<Header>;
+
+    /// The children of a session, oldest first; or the roots, most recently used first.
+    async fn list(&self, parent: Option<String>) -> Result<Vec<Summary>>;
+
+    /// Deletes a session that is not in use, with its descendants.
+    async fn remove(&self, id: &str) -> Result<()>;
+}
+
+/// One agent's log.
+#[service("session")]
+pub trait Session {
+    /// What was fixed at its start.
+    async fn header(&self) -> Result<Header>;
+
+    /// Its private folder, for snapshots, archives and spilled output.
+    async fn folder(&self) -> Result<Utf8PathBuf>;
+
+    /// Writes an event and returns its `seq`. It survives the launcher's death at once, and a
+    /// power cut after the next [`Self::flush`], which follows within a moment anyway.
+    async fn append(&self, entry: Entry) -> Result<u64>;
+
+    /// Makes all events durable. If this fails, the action that waited for it must not run.
+    async fn flush(&self) -> Result<()>;
+
+    /// The messages that the model sees now, in order.
+    async fn surface(&self) -> Result<Vec<Node>>;
+
+    /// Past events, in the order of the log.
+    async fn read(&self, query: Query) -> Result<Vec<Logged>>;
+}
+
+/// The first line of a log.
+#[data]
+#[derive(PartialEq)]
+pub struct Header {
+    /// The version of the log's format.
+    pub version: u32,
+    /// The session's id, which is also its agent's.
+    pub id: String,
+    /// The workspace that it started in.
+    pub cwd: Utf8PathBuf,
+    /// When, in milliseconds since 1970.
+    pub created: u64,
+    /// The agent that started it.
+    pub parent: Option<String>,
+    /// How many ancestors it has.
+    #[optional]
+    pub depth: u32,
+    /// A short name for people.
+    #[optional]
+    pub label: String,
+    /// The session whose events it began with.
+    pub forked_from: Option<String>,
+    /// For a root, the launcher's record of its preset.
+    pub preset: Option<Value>,
+}
+
+/// How to start a session.
+#[data]
+#[derive(Default)]
+pub struct NewSession {
+    /// The agent that starts it.
+    pub parent: Option<String>,
+    /// A short name for people.
+    #[optional]
+    pub label: String,
+    /// The past that it begins with.
+    pub fork: Option<Fork>,
+    /// For a root, the launcher's record of its preset. A fork keeps the original's by default.
+    pub preset: Option<Value>,
+}
+
+/// A prefix of another session, copied with its seqs intact.
+#[data]
+pub struct Fork {
+    /// The id of the original.
+    pub of: String,
+    /// The first seq to leave out. By default everything is copied.
+    pub before: Option<u64>,
+    /// The result that the copy gives to each call that is still running in the original.
+    pub open_call_result: Option<String>,
+}
+
+/// A session in a list.
+#[data]
+pub struct Summary {
+    /// What was fixed at its start.
+    pub header: Header,
+    /// When it was last written to, in milliseconds since 1970.
+    pub updated: u64,
+    /// The start of its first request.
+    #[optional]
+    pub title: String,
+}
+
+/// The data of one type of event.
+pub trait Record: Serialize + DeserializeOwned {
+    /// The event's `type`, such as `turn/start`.
+    const TYPE: &'static str;
+}
+
+/// An event before it is logged.
+#[data]
+#[derive(PartialEq)]
+pub struct Entry {
+    /// What kind of event it is.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The fields of its [`Record`].
+    #[optional]
+    pub data: Value,
+    /// What it puts on the surface.
+    pub message: Option<Arc<Message>>,
+    /// The span of the surface that the message stands in for.
+    pub replaces: Option<Span>,
+    /// The earlier events that it derives from. The log adds each node that it replaces.
+    #[optional]
+    pub sources: Vec<u64>,
+}
+
+/// A run of the surface, from one node to another inclusive. The surface is not sorted by seq,
+/// so `start` can exceed `end`.
+#[data]
+#[derive(Copy, PartialEq)]
+pub struct Span {
+    /// The seq of its first node.
+    pub start: u64,
+    /// The seq of its last node.
+    pub end: u64,
+}
+
+/// An event in a log.
+#[data]
+#[derive(PartialEq)]
+pub struct Logged {
+    /// Its index in the log, from 0.
+    pub seq: u64,
+    /// When it happened, in milliseconds since 1970.
+    pub time: u64,
+    /// What happened.
+    #[serde(flatten)]
+    pub entry: Entry,
+}
+
+/// A message on the surface.
+#[data]
+#[derive(PartialEq)]
+pub struct Node {
+    /// The event that put it there.
+    pub seq: u64,
+    /// What the model sees.
+    pub message: Arc<Message>,
+}
+
+/// Which events to read. Each condition that is set must hold.
+#[data]
+#[derive(Default)]
+pub struct Query {
+    /// Only from this seq on.
+    #[optional]
+    pub from: u64,
+    /// Only before this seq.
+    pub before: Option<u64>,
+    /// Only these seqs.
+    pub seqs: Option<Vec<u64>>,
+    /// Only these types.
+    #[optional]
+    pub types: Vec<String>,
+    /// At most this many: the oldest, unless `newest` is set.
+    pub limit: Option<usize>,
+    /// Whether `limit` keeps the newest.
+    #[optional]
+    pub newest: bool,
+}
+
+/// An event has been logged. Each session's are announced in order.
+#[data]
+pub struct Appended {
+    /// The session's id.
+    pub session: String,
+    /// The event.
+    pub event: Arc<Logged>,
+}
+
+impl Event for Appended {
+    const NAME: &'static str = "sessions/appended";
+    type Reply = ();
+}
+
+impl Entry {
+    /// An event that holds this record.
+    pub fn of<R: Record>(record: &R) -> Result<Self> {
+        Ok(Self::new(R::TYPE).with_data(serde_json::to_value(record)?))
+    }
+
+    /// The event, with a message for the surface.
+    #[must_use]
+    pub fn showing(self, message: impl Into<Arc<Message>>) -> Self {
+        self.with_message(message.into())
+    }
+
+    /// Its record, if it is of that type.
+    pub fn record<R: Record>(&self) -> Option<R> {
+        (self.kind == R::TYPE).then(|| R::deserialize(&self.data).ok())?
+    }
+}
+
+impl Query {
+    /// The events of one type.
+    pub fn of<R: Record>() -> Self {
+        Self::new().with_types(vec![R::TYPE.to_owned()])
+    }
+}
+
+impl dyn Session {
+    /// Logs a record that puts nothing on the surface.
+    pub async fn log<R: Record + Sync>(&self, record: &R) -> Result<u64> {
+        self.append(Entry::of(record)?).await
+    }
+
+    /// The newest record of a type.
+    pub async fn last<R: Record>(&self) -> Result<Option<R>> {
+        let newest = self.read(Query::of::<R>().with_limit(1).with_newest(true)).await?;
+        Ok(newest.first().and_then(|event| event.entry.record()))
+    }
+}

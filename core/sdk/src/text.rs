@@ -1,0 +1,47 @@
+//! Small jobs on text that many plugins share.
+
+/// The start of a text, in at most `limit` characters, with an ellipsis if it was cut.
+///
+/// ```
+/// assert_eq!(dashr_sdk::text::clip("harbour", 5), "harb…");
+/// ```
+pub fn clip(text: &str, limit: usize) -> String {
+    if text.chars().nth(limit).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// A text on one line, in at most `limit` characters.
+pub fn headline(text: &str, limit: usize) -> String {
+    clip(&text.split_whitespace().take(limit).collect::<Vec<_>>().join(" "), limit)
+}
+
+/// A text that a terminal will show and not obey: each control character but tab and newline
+/// becomes its picture.
+///
+/// ```
+/// assert_eq!(dashr_sdk::text::inert("\x1b[2Jgone\r\n"), "␛[2Jgone\n");
+/// ```
+pub fn inert(text: &str) -> String {
+    let picture = |character: char| match character {
+        '\n' | '\t' => character,
+        '\0'..='\x1f' => char::from_u32(0x2400 + u32::from(character)).unwrap_or('\u{fffd}'),
+        _ if character.is_control() => '\u{fffd}',
+        _ => character,
+    };
+    text.replace("\r\n", "\n").chars().map(picture).collect()
+}
+
+/// The candidate that a mistyped name most likely meant.
+///
+/// ```
+/// assert_eq!(dashr_sdk::text::nearest("raed", ["read", "write"]), Some("read"));
+/// ```
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Comparing costs the product of the lengths, and no real name is longer than this.
+    let name = clip(name, 100).to_lowercase();
+    let scored =
+        candidates.into_iter().map(|it| (strsim::jaro_winkler(&name, &it.to_lowercase()), it));
+    scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
+}
