@@ -1,0 +1,1 @@
+//! Summaries that stand in for old context.

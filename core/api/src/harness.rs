@@ -1,0 +1,1 @@
+//! Durable additions to an agent.

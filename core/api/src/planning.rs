@@ -1,0 +1,1 @@
+//! Todos, goals and plan mode.

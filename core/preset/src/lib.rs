@@ -1,0 +1,1 @@
+//! From a YAML preset to mounted rows.

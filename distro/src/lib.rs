@@ -1,0 +1,3 @@
+//! The bundled plugins, the plugin store and lockfiles.
+
+mod bundled;

@@ -1,0 +1,1 @@
+//! Limits on steps, tokens and repeated failures.

@@ -1,0 +1,1 @@
+//! Records the workspace before each turn.

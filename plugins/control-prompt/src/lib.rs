@@ -1,0 +1,1 @@
+//! The part of the system prompt that teaches RLM mode.

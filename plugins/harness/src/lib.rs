@@ -1,0 +1,1 @@
+//! The Continual Harness: notes, memories, skills and subagent specs.

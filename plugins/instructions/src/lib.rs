@@ -1,0 +1,1 @@
+//! AGENTS.md, skills, and the facts of the session.

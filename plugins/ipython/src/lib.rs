@@ -1,0 +1,1 @@
+//! Local IPython kernels, forked from a template.

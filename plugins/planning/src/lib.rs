@@ -1,0 +1,1 @@
+//! Todos, goals, heartbeats, questions and plan mode.

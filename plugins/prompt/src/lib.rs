@@ -1,0 +1,1 @@
+//! The system prompt, and facts that arrive as messages.

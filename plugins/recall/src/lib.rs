@@ -1,0 +1,1 @@
+//! Archives compacted context, and gives it back word for word.

@@ -1,0 +1,1 @@
+//! The `ipython` tool, in whose cells every other tool is a function.

@@ -1,0 +1,1 @@
+//! Confines and supervises the processes that agents start.

@@ -1,0 +1,1 @@
+//! Append-only session logs on disk.

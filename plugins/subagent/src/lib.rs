@@ -1,0 +1,1 @@
+//! Child agents, their messages, and plain model queries.

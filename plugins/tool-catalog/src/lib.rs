@@ -1,0 +1,1 @@
+//! The tools of a kernel, as Python signatures in the system prompt.

@@ -1,0 +1,1 @@
+//! Graphs of child agents, and loops of fresh ones.
