@@ -1,1 +1,161 @@
-//! Python processes that run cells.
+//! Kernels: one persistent Python process for each agent.
+//!
+//! A kernel starts when it is first needed, from the agent's snapshot if there is one, and ends
+//! with the agent. Nothing here assumes that it runs on this machine.
+
+use std::sync::Arc;
+
+use camino::Utf8PathBuf;
+use dashr_macros::{core_service as service, data};
+use dashr_registry::{Context, Effect};
+use dashr_wire::{Callback, Cancel, Result};
+
+use crate::agents::Agent;
+use crate::message::Image;
+use crate::tools::{Call, Output, Spec};
+
+/// The kernels of one agent tree.
+#[service("kernels")]
+pub trait Kernels {
+    /// Runs a cell, after any that the agent is already running. A cell that raises, is
+    /// interrupted or kills its kernel is an [`Executed`]; an error means that it never started.
+    async fn run(&self, agent: &Agent, cell: Cell) -> Result<Executed>;
+
+    /// The agent's variables, by name. This is quick, and starts no kernel: for one that is busy
+    /// or not running, it gives what was last known.
+    async fn variables(&self, agent: &Agent) -> Result<Vec<Variable>>;
+
+    /// Gives the text of a UTF-8 file to a variable, before the agent's next cell. A BOM is
+    /// dropped and CRLF becomes LF. The file is opened now, so it may be deleted at once, and is
+    /// read in the background. The model is not told.
+    async fn bind_file(&self, agent: &Agent, name: &str, file: Utf8PathBuf) -> Result<()>;
+
+    /// Gives a child that has run no cell all of its parent's variables, as they are now. The
+    /// parent's cell may be awaiting a tool. The child's model is told of a fallback.
+    async fn fork(&self, parent: &Agent, child: &Agent, cancel: Cancel) -> Result<Forked>;
+
+    /// Copies variables as they are now, for an agent that need not exist yet. It fails with
+    /// `NOT_FOUND` or `INVALID_ARGS`, and the name, if one is missing or cannot be copied.
+    async fn copy(&self, agent: &Agent, names: Vec<String>, cancel: Cancel) -> Result<Copies>;
+
+    /// Lets the cells of the context's scope import from a folder, until `ctx` is disposed.
+    async fn add_import_path(&self, ctx: &Context, folder: Utf8PathBuf) -> Result<Effect>;
+
+    /// Does now whatever the first kernel would wait for, with its progress as notices. It
+    /// returns a line that says what is ready.
+    async fn prepare(&self, cancel: Cancel) -> Result<String>;
+
+    /// What works and what does not. This builds nothing.
+    async fn health(&self) -> Result<Vec<Finding>>;
+}
+
+/// Code to run.
+#[data]
+pub struct Cell {
+    /// Its source, in IPython's syntax.
+    pub code: String,
+    /// The tools that the kernel has as functions from now on. By default it keeps those it had.
+    pub functions: Option<Functions>,
+    /// The id of the model's call, which calls from the cell are logged under.
+    #[optional]
+    pub call_id: String,
+    /// Called when the kernel is ready and the code begins to run: a time limit starts there.
+    pub on_start: Option<Callback<(), ()>>,
+    /// Interrupts the cell. Variables are kept, unless the kernel ignores that and is replaced.
+    #[optional]
+    pub cancel: Cancel,
+}
+
+/// Tools, as the async functions of a kernel.
+#[data]
+pub struct Functions {
+    /// What they are.
+    pub specs: Vec<Arc<Spec>>,
+    /// Runs a call that a cell, or a task that it left behind, has made.
+    pub call: Callback<Call, Output>,
+}
+
+/// What a cell gave.
+#[data]
+#[derive(PartialEq)]
+pub struct Executed {
+    /// Its output, value and traceback, shortened for a model, and any news of a replaced kernel.
+    pub text: String,
+    /// What it displayed, and what the tools that it called attached.
+    #[optional]
+    pub images: Vec<Image>,
+    /// Whether it did not run to its end.
+    #[optional]
+    pub is_error: bool,
+    /// Whether that was because its `cancel` fired.
+    #[optional]
+    pub interrupted: bool,
+}
+
+/// A name in a kernel.
+#[data]
+#[derive(PartialEq)]
+pub struct Variable {
+    /// The name.
+    pub name: String,
+    /// Its type, such as `list`, `function` or `module`.
+    pub kind: String,
+    /// Its size or a short preview, such as `3 items` or `42`.
+    #[optional]
+    pub summary: String,
+}
+
+/// How a child came by its parent's variables.
+#[data]
+#[derive(PartialEq)]
+pub struct Forked {
+    /// Nothing, if the child has them all, copy-on-write. Otherwise a sentence for the parent:
+    /// why they came from a snapshot, and which are missing.
+    pub fallback: Option<String>,
+}
+
+/// Copies of variables. Dropping the last clone discards them.
+#[data]
+pub struct Copies {
+    /// Gives them to an agent that has run no cell. This starts no kernel.
+    pub give: Callback<Agent, ()>,
+}
+
+/// One line of a health report.
+#[data]
+#[derive(PartialEq)]
+pub struct Finding {
+    /// What was looked at, such as `Python`.
+    pub subject: String,
+    /// What was found.
+    pub detail: String,
+    /// What to do about it, if it is a fault.
+    pub fix: Option<String>,
+}
+
+/// The name of a tool's function in a cell: a Python identifier that is no keyword.
+///
+/// ```
+/// use dashr_api::{kernels::function_name, tools::Spec};
+///
+/// let spec = Spec::new("mcp__docs__get-page", "", serde_json::json!({}));
+/// assert_eq!(function_name(&spec), "mcp__docs__get_page");
+/// ```
+pub fn function_name(spec: &Spec) -> String {
+    identifier(spec.function_name.as_deref().unwrap_or(&spec.name))
+}
+
+/// The Python identifier that stands for a name of a tool or an argument.
+pub fn identifier(name: &str) -> String {
+    const KEYWORDS: &str = "False None True and as assert async await break class continue def \
+        del elif else except finally for from global if import in is lambda nonlocal not or pass \
+        raise return try while with yield";
+    let mut identifier = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+    if !identifier.starts_with(|it: char| !it.is_ascii_digit()) {
+        identifier.insert(0, '_');
+    }
+    if KEYWORDS.split(' ').any(|keyword| keyword == identifier) {
+        identifier.push('_');
+    }
+    identifier
+}
