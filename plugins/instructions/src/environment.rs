@@ -1,0 +1,40 @@
+//! Where and when the agent is working.
+//!
+//! Nothing here differs between siblings, so that they share a cached prefix.
+
+use std::env::consts::{ARCH, OS};
+
+use dashr_sdk::agents::Agent;
+use dashr_sdk::host::Host;
+use dashr_sdk::prelude::*;
+use dashr_sdk::prompt::{Fact, Prompt};
+
+/// Tells the model its workspace, the platform, the date and its depth.
+#[plugin(name = "environment", inject = [Host, Prompt])]
+async fn environment(ctx: Context) -> Result<()> {
+    let workspace = ctx.service::<dyn Host>().await?.paths().await?.workspace;
+    let prompt = ctx.service::<dyn Prompt>().await?;
+    let repository = match workspace.ancestors().find(|folder| folder.join(".git").exists()) {
+        Some(root) if root == workspace => "a git repository".to_owned(),
+        Some(root) => format!("in the git repository {root}"),
+        None => "not in a git repository".to_owned(),
+    };
+    let place = format!("Workspace: {workspace} ({repository})\nPlatform: {OS} {ARCH}");
+    let text = Callback::with(place, |place, _| async move {
+        Ok(Some(format!("{place}\nDate: {}", jiff::ZonedDateTime::now().date())))
+    });
+    prompt.fact(&ctx, Fact::new("environment", text)).await?;
+
+    // It comes last, so that agents of every depth share the facts before it.
+    let text = Callback::new(|agent: Agent| async move {
+        Ok((agent.depth > 0).then(|| {
+            format!(
+                "You are a subagent at depth {}. Your final answer goes to the agent that started \
+                 you, which sees none of your other work.",
+                agent.depth
+            )
+        }))
+    });
+    prompt.fact(&ctx.ordered(1000), Fact::new("depth", text)).await?;
+    Ok(())
+}
