@@ -48,6 +48,7 @@ impl Section {
 pub struct Fact {
     /// Its name, which a fact in a nearer scope can take over.
     pub name: String,
-    /// Its text, or nothing to say. This is asked for before each request, so it must be quick.
+    /// Its text, or nothing, which retracts an earlier text. This is asked for before each
+    /// request, so it must be quick.
     pub text: Callback<Agent, Option<String>>,
 }

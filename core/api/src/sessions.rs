@@ -113,6 +113,17 @@ pub struct Fork {
     pub open_call_result: Option<String>,
 }
 
+/// Ends the events that a fork copied. What the original still owed is not the fork's to do.
+#[data]
+pub struct Forked {
+    /// The id of the original.
+    pub of: String,
+}
+
+impl Record for Forked {
+    const TYPE: &'static str = "session/forked";
+}
+
 /// A session in a list.
 #[data]
 pub struct Summary {

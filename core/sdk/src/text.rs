@@ -45,3 +45,33 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         candidates.into_iter().map(|it| (strsim::jaro_winkler(&name, &it.to_lowercase()), it));
     scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
 }
+
+/// The terms of a text for a ranked search: lower-case words, and overlapping pairs of characters
+/// for scripts that are written without spaces.
+///
+/// ```
+/// assert_eq!(dashr_sdk::text::words("Read_file 灯塔守"), ["read", "file", "灯塔", "塔守"]);
+/// ```
+pub fn words(text: &str) -> Vec<String> {
+    let is_unspaced = |character: &char| {
+        matches!(character,
+            '\u{0e00}'..='\u{0eff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}'
+            | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
+    };
+    let mut words = Vec::new();
+    for token in text.split(|character: char| !character.is_alphanumeric()) {
+        if token.is_ascii() {
+            words.extend((!token.is_empty()).then(|| token.to_ascii_lowercase()));
+            continue;
+        }
+        let characters: Vec<char> = token.chars().collect();
+        for run in characters.chunk_by(|a, b| is_unspaced(a) == is_unspaced(b)) {
+            if run.len() > 1 && is_unspaced(&run[0]) {
+                words.extend(run.windows(2).map(String::from_iter));
+            } else {
+                words.push(String::from_iter(run).to_lowercase());
+            }
+        }
+    }
+    words
+}

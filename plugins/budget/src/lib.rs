@@ -1,1 +1,7 @@
-//! Limits on steps, tokens and repeated failures.
+//! Limits on steps, tokens and repeated failures, as listeners on the loop's events.
+
+mod limits;
+mod repeats;
+
+/// Outside every other listener of a step, so that a step that is refused costs nothing.
+const OUTERMOST: i32 = -1000;

@@ -1,0 +1,112 @@
+//! The calls of one reply: run in a pool where their tools allow it, and logged in order.
+
+use std::time::Duration;
+
+use dashr_sdk::agents::events::Answered;
+use dashr_sdk::agents::records::{CallResult, CallStart};
+use dashr_sdk::message::{Block, Message, ToolCall};
+use dashr_sdk::output::{self, Capture};
+use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::Entry;
+use dashr_sdk::tools::{Call, Output};
+use futures::StreamExt;
+
+use crate::runner::Runner;
+use crate::turn::Turn;
+
+const POOL: usize = 10;
+/// How long work may take to stop once its turn is interrupted. Replacing a stuck kernel is the
+/// slowest that is expected.
+const GRACE: Duration = Duration::from_secs(10);
+/// A result that is longer than this was not shortened by its tool.
+const MAX_RESULT_BYTES: usize = 2 * output::MAX_BYTES + 4096;
+
+impl Turn {
+    pub async fn run_calls(&self, reply: &Message) -> Result<()> {
+        let Runner { ctx, agent, services, .. } = &*self.runner;
+        let calls: Vec<ToolCall> = reply.calls().cloned().collect();
+        let specs =
+            if calls.len() > 1 { services.tools.list(&agent.scope).await? } else { Vec::new() };
+        let overlaps =
+            |call: &ToolCall| specs.iter().any(|spec| spec.name == call.name && spec.concurrent);
+        let batches: Vec<_> =
+            calls.chunk_by(|a, b| overlaps(a) && overlaps(b)).map(<[_]>::to_vec).collect();
+        for batch in batches {
+            let mut finished =
+                futures::stream::iter(batch).map(|call| self.run_call(call)).buffered(POOL);
+            while let Some(finished) = finished.next().await {
+                let (call, record, result) = finished?;
+                let result = Arc::new(result);
+                agent.session.append(Entry::of(&record)?.showing(result.clone())).await?;
+                ctx.emit(Answered::new(agent.clone(), call, result)).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for work that should heed the turn's `Cancel`, and drops it if it does not.
+    pub async fn or_abandon<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let overdue = async {
+            self.cancel.cancelled().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            () = overdue => Err(Error::cancelled()),
+        }
+    }
+
+    /// Only a failure of the log is an error. Any other is the call's result.
+    async fn run_call(&self, call: ToolCall) -> Result<(ToolCall, CallResult, Message)> {
+        let Runner { agent, services, .. } = &*self.runner;
+        let record = CallResult::new(&call.name);
+        let failure = |text: String| Message::result(&call.id, text).with_is_error(true);
+        let arguments = match self.arguments(&call) {
+            Ok(arguments) => arguments,
+            Err(reason) => return Ok((call.clone(), record, failure(reason))),
+        };
+        let seq = agent.session.log(&CallStart::new(&call.id, &call.name)).await?;
+        agent.session.flush().await?;
+        let direct = Call::new(agent.clone(), &call.name, arguments)
+            .with_id(&call.id)
+            .with_is_direct(true)
+            .with_cancel(self.cancel.child());
+        let (record, result) = match self.or_abandon(services.tools.call(direct)).await {
+            Ok(output) => {
+                let spill = agent.folder.join(format!("spill/call-{seq}.txt"));
+                (record.with_files(output.files.clone()), result_of(&call, output, spill))
+            }
+            Err(_) if self.cancel.is_cancelled() => {
+                (record, failure("This call was interrupted, and may have partly run.".into()))
+            }
+            Err(error) => (record, failure(format!("{}: {}", error.code, error.message))),
+        };
+        Ok((call, record, result))
+    }
+
+    /// The call's arguments, or why it does not run.
+    fn arguments(&self, call: &ToolCall) -> Result<Value, String> {
+        if self.cancel.is_cancelled() {
+            return Err("This call never started, because the turn was interrupted.".into());
+        }
+        let json = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
+        serde_json::from_str(json).map_err(|error| {
+            format!("INVALID_ARGS: the arguments are not valid JSON ({error}), so nothing ran. Send the call again with one JSON object.")
+        })
+    }
+}
+
+fn result_of(call: &ToolCall, output: Output, spill: Utf8PathBuf) -> Message {
+    let mut text = output.text.unwrap_or_else(|| match output.value {
+        Value::String(text) => text,
+        value => value.to_string(),
+    });
+    if text.len() > MAX_RESULT_BYTES {
+        let mut capture = Capture::new(spill);
+        capture.push(text.as_bytes());
+        text = capture.finish().text;
+    }
+    let mut result = Message::result(&call.id, text).with_is_error(output.is_error);
+    result.content.extend(output.images.into_iter().map(Block::Image));
+    result
+}

@@ -1,0 +1,77 @@
+//! Hard stops over a whole agent tree, counted from each launch.
+
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use dashr_sdk::agents::events::Step;
+use dashr_sdk::llm::{self, Generation, Purpose, Reply, Spent};
+use dashr_sdk::prelude::*;
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    /// The most steps that all agents together may take.
+    max_steps: Option<NonZeroU64>,
+    /// The most input and output tokens, as providers report them.
+    max_tokens: Option<NonZeroU64>,
+}
+
+struct Meter {
+    name: &'static str,
+    limit: u64,
+    used: AtomicU64,
+}
+
+struct Budget {
+    steps: Meter,
+    tokens: Meter,
+}
+
+/// Starts no model request once the tree has reached its limit of steps or tokens.
+#[plugin(name = "budget")]
+async fn budget(ctx: Context, config: Config) -> Result<()> {
+    let budget = Arc::new(Budget {
+        steps: Meter::new("steps", config.max_steps),
+        tokens: Meter::new("tokens", config.max_tokens),
+    });
+    ctx.ordered(crate::OUTERMOST).wrap(budget.clone(), take_step).await?;
+    ctx.ordered(llm::order::BUDGET).wrap(budget.clone(), admit_request).await?;
+    ctx.on(budget, |budget, spent: Spent| async move {
+        budget.tokens.used.fetch_add(spent.usage.total().min(u32::MAX.into()), SeqCst);
+        Ok(())
+    })
+    .await?;
+    Ok(())
+}
+
+async fn take_step(budget: Arc<Budget>, _: Step, next: Next<Step>) -> Result<Reply> {
+    budget.steps.admit(budget.steps.used.fetch_add(1, SeqCst))?;
+    next.run().await
+}
+
+async fn admit_request(
+    budget: Arc<Budget>,
+    request: Generation,
+    next: Next<Generation>,
+) -> Result<Reply> {
+    budget.tokens.admit(budget.tokens.used.load(SeqCst))?;
+    // The other two purposes belong to a step, which has been admitted already.
+    if !matches!(request.purpose, Purpose::Agent | Purpose::Compaction) {
+        budget.steps.admit(budget.steps.used.load(SeqCst))?;
+    }
+    next.run().await
+}
+
+impl Meter {
+    fn new(name: &'static str, limit: Option<NonZeroU64>) -> Self {
+        Self { name, limit: limit.map_or(u64::MAX, NonZeroU64::get), used: AtomicU64::new(0) }
+    }
+
+    fn admit(&self, used: u64) -> Result<()> {
+        let Self { name, limit, .. } = self;
+        if used < *limit {
+            return Ok(());
+        }
+        Err(Code::Limit.error(format!("the limit of {limit} {name} has been reached; resume with a higher --max-{name} to go on")))
+    }
+}

@@ -1,0 +1,242 @@
+//! The folder of sessions: creating, finding and removing them.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::time::SystemTime;
+
+use dashr_sdk::agents::records::Queued;
+use dashr_sdk::host::Paths;
+use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::{Forked, Header, Logged, NewSession, Session, Sessions, Summary};
+use dashr_sdk::text;
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
+
+use crate::error::LogError;
+use crate::index::read_header;
+use crate::log::{self, Log};
+use crate::{LOG_FILE, VERSION, fork, milliseconds, repair};
+
+/// How far into a log a listing looks for the first request.
+const TITLE_WINDOW: u64 = 1 << 18;
+
+pub struct Store {
+    ctx: Context,
+    root: Utf8PathBuf,
+    workspace: Utf8PathBuf,
+    /// The number of each parent's newest child, so that the next is found without a search.
+    children: Mutex<HashMap<String, u64>>,
+}
+
+impl Store {
+    pub fn new(ctx: Context, paths: Paths) -> Self {
+        Self {
+            ctx,
+            root: paths.home.join("sessions"),
+            workspace: paths.workspace,
+            children: Mutex::default(),
+        }
+    }
+
+    fn folder(&self, id: &str) -> Result<Utf8PathBuf, LogError> {
+        let is_name = id.starts_with(char::is_alphanumeric) && !id.contains(['/', '\\']);
+        let folder =
+            Some(self.root.join(id)).filter(|folder| is_name && folder.join(LOG_FILE).is_file());
+        folder.ok_or_else(|| LogError::Unknown(id.to_owned()))
+    }
+
+    fn header(&self, id: &str) -> Result<Header, LogError> {
+        Ok(self.read_start(id)?.0)
+    }
+
+    fn read_start(&self, id: &str) -> Result<(Header, BufReader<File>), LogError> {
+        let path = self.folder(id)?.join(LOG_FILE);
+        let mut reader = BufReader::new(File::open(&path).map_err(LogError::reading(&path))?);
+        let (mut header, _) = read_header(&mut reader, &path)?;
+        id.clone_into(&mut header.id);
+        Ok((header, reader))
+    }
+
+    fn ids(&self) -> Result<Vec<String>, LogError> {
+        match self.root.read_dir_utf8() {
+            Ok(entries) => {
+                Ok(entries.flatten().map(|entry| entry.file_name().to_owned()).collect())
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(LogError::reading(&self.root)(error)),
+        }
+    }
+
+    fn summary(&self, id: &str) -> Option<Summary> {
+        let (header, reader) = self.read_start(id).ok()?;
+        let updated = milliseconds(reader.get_ref().metadata().ok()?.modified().ok()?);
+        let mut events = reader
+            .take(TITLE_WINDOW)
+            .lines()
+            .map_while(|line| serde_json::from_str(&line.ok()?).ok());
+        let request = events.find_map(|event: Logged| {
+            event.entry.record().filter(|it: &Queued| it.queued.is_request())
+        });
+        let title = request.map(|request| text::headline(&request.queued.text(), 100));
+        Some(Summary::new(header, updated).with_title(title.unwrap_or_default()))
+    }
+
+    /// Makes the folder of a new session. Making it is what claims the id.
+    fn claim_id(&self, parent: Option<&str>) -> Result<String, LogError> {
+        let private = |recursive, path: &Utf8Path| {
+            DirBuilder::new().mode(0o700).recursive(recursive).create(path)
+        };
+        private(true, &self.root).map_err(LogError::writing(&self.root))?;
+        loop {
+            let id = match parent {
+                Some(parent) => {
+                    let mut children = self.children.lock();
+                    let number =
+                        children.entry(parent.to_owned()).and_modify(|it| *it += 1).or_insert(1);
+                    format!("{parent}.{number}")
+                }
+                None => uuid::Uuid::new_v4().simple().to_string()[..12].to_owned(),
+            };
+            match private(false, &self.root.join(&id)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                made => return made.map(|()| id).map_err(LogError::writing(&self.root)),
+            }
+        }
+    }
+
+    async fn load(
+        &self,
+        id: &str,
+        load: fn(Context, Utf8PathBuf) -> Result<Log>,
+    ) -> Result<Arc<Log>> {
+        let (ctx, folder) = (self.ctx.clone(), self.folder(id)?);
+        spawn_blocking(move || load(ctx, folder)).await?.map(Arc::new)
+    }
+
+    /// Opens a log until `ctx` is disposed.
+    async fn hold(&self, ctx: &Context, id: &str, discard_if_empty: bool) -> Result<Arc<Log>> {
+        let log = self.load(id, Log::open).await?;
+        let held = log.clone();
+        ctx.defer(format!("session {id}"), async move {
+            held.close().await?;
+            // Otherwise a launch that did nothing would be what `--continue` finds.
+            if discard_if_empty && held.is_empty() {
+                fs::remove_dir_all(&held.folder)?;
+            }
+            Ok(())
+        })
+        .await?;
+        ctx.spawn("sync", log.clone().keep_synced()).await?;
+        Ok(log)
+    }
+}
+
+/// Writes a new log under another name first, so that a session is either whole or absent.
+fn write_log(
+    folder: &Utf8Path,
+    header: &Header,
+    past: Option<(Arc<Log>, Option<u64>)>,
+) -> std::io::Result<()> {
+    let unfinished = folder.join("unfinished.jsonl");
+    let mut file = File::create(&unfinished)?;
+    file.write_all(format!("{}\n", serde_json::to_string(header)?).as_bytes())?;
+    if let Some((original, before)) = past {
+        fork::copy_events(&original, before, &mut file)?;
+        if header.parent.is_none() {
+            fork::copy_folder(original.folder.as_ref(), folder.as_ref())?;
+        }
+    }
+    fs::rename(unfinished, folder.join(LOG_FILE))
+}
+
+#[async_trait]
+impl Sessions for Store {
+    async fn create(&self, ctx: &Context, new: NewSession) -> Result<Handle<dyn Session>> {
+        let parent = new.parent.as_deref().map(|id| self.header(id)).transpose()?;
+        let past = match &new.fork {
+            Some(fork) => Some((self.load(&fork.of, Log::view).await?, fork.before)),
+            None => None,
+        };
+        let original = past.as_ref().map(|(log, _)| &log.header).filter(|_| parent.is_none());
+        let id = self.claim_id(new.parent.as_deref())?;
+        let cwd = original.map_or(&self.workspace, |original| &original.cwd);
+        let header = Header::new(VERSION, &id, cwd, milliseconds(SystemTime::now()))
+            .with_parent(new.parent)
+            .with_depth(parent.map_or(0, |parent| parent.depth + 1))
+            .with_label(new.label)
+            .with_forked_from(new.fork.as_ref().map(|fork| fork.of.clone()))
+            .with_preset(new.preset.or_else(|| original?.preset.clone()));
+        let folder = self.root.join(&id);
+        spawn_blocking(move || {
+            write_log(&folder, &header, past).map_err(|error| {
+                drop(fs::remove_dir_all(&folder));
+                LogError::writing(&folder)(error)
+            })
+        })
+        .await??;
+
+        let session: Arc<dyn Session> = self.hold(ctx, &id, true).await?;
+        if let Some(fork) = new.fork {
+            let running = fork.open_call_result.as_deref();
+            repair::close_turn(
+                &*session,
+                running.unwrap_or(repair::OUTCOME_UNKNOWN),
+                running.is_none(),
+            )
+            .await?;
+            session.log(&Forked::new(fork.of)).await?;
+        }
+        Ok(Handle::new(session))
+    }
+
+    async fn open(&self, ctx: &Context, id: &str) -> Result<Handle<dyn Session>> {
+        let log = self.hold(ctx, id, false).await?;
+        repair::close_turn(&*log, repair::OUTCOME_UNKNOWN, true).await?;
+        Ok(Handle::new(log))
+    }
+
+    async fn view(&self, id: &str) -> Result<Handle<dyn Session>> {
+        Ok(Handle::new(self.load(id, Log::view).await?))
+    }
+
+    async fn find(&self, prefix: &str) -> Result<Header> {
+        if self.folder(prefix).is_ok() {
+            return Ok(self.header(prefix)?);
+        }
+        let start = prefix.trim().to_lowercase();
+        let mut ids = self.ids()?;
+        ids.retain(|id| !start.is_empty() && id.starts_with(&start) && !id.contains('.'));
+        ids.sort();
+        ids.truncate(5);
+        Ok(match &ids[..] {
+            [] => Err(LogError::Unknown(prefix.to_owned())),
+            [id] => self.header(id),
+            _ => Err(LogError::Ambiguous { prefix: prefix.to_owned(), ids }),
+        }?)
+    }
+
+    async fn list(&self, parent: Option<String>) -> Result<Vec<Summary>> {
+        let mut ids = self.ids()?;
+        ids.retain(|id| id.rsplit_once('.').map(|(parent, _)| parent) == parent.as_deref());
+        ids.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
+        let mut summaries: Vec<_> = ids.iter().filter_map(|id| self.summary(id)).collect();
+        if parent.is_none() {
+            summaries.sort_by_key(|summary| {
+                std::cmp::Reverse((summary.updated, summary.header.created))
+            });
+        }
+        Ok(summaries)
+    }
+
+    async fn remove(&self, id: &str) -> Result<()> {
+        let _unused = log::lock(&self.folder(id)?)?;
+        let below = format!("{id}.");
+        let descendants = self.ids()?.into_iter().filter(|other| other.starts_with(&below));
+        for folder in descendants.chain([id.to_owned()]).map(|id| self.root.join(id)) {
+            fs::remove_dir_all(&folder).map_err(LogError::writing(&folder))?;
+        }
+        Ok(())
+    }
+}
