@@ -1,0 +1,65 @@
+//! Hashing files, and writing them whole or not at all.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+
+use camino::Utf8Path;
+use dashr_preset::yaml;
+use dashr_sdk::{Code, Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// The version of both kinds of lockfile.
+pub(crate) const FORMAT: u32 = 1;
+
+pub(crate) fn sha256(path: &Utf8Path) -> io::Result<String> {
+    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(hex::encode(hasher.finalize())),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}
+
+/// Writes a file and its folders. A reader sees the old content or the new, even after a crash.
+pub(crate) fn replace(path: &Utf8Path, content: &[u8]) -> Result<()> {
+    let write = || {
+        let path = camino::absolute_utf8(path)?;
+        let folder = path.parent().unwrap_or(&path);
+        std::fs::create_dir_all(folder)?;
+        // Unlike a temporary file's, these permissions follow the umask.
+        let mut file = tempfile::Builder::new().make_in(folder, |it| File::create_new(it))?;
+        file.write_all(content)?;
+        file.as_file().sync_all()?;
+        file.persist(&path).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(failed("write", path))
+}
+
+pub(crate) fn read_lock<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    let text = yaml::read(path)?;
+    let Header { version } = yaml::parse(path.as_str(), &text)?;
+    if version != FORMAT {
+        return Err(Code::Config.error(format!(
+            "{path} has format {version}, and this dashr reads format {FORMAT}; upgrade dashr"
+        )));
+    }
+    yaml::parse(path.as_str(), &text)
+}
+
+pub(crate) fn write_lock(path: &Utf8Path, comment: &str, lock: &impl Serialize) -> Result<()> {
+    let text = serde_saphyr::to_string(lock).map_err(|it| Code::Failed.error(it.to_string()))?;
+    replace(path, format!("# {comment}\n{text}").as_bytes())
+}
+
+/// Names the action and the file in an I/O error.
+pub(crate) fn failed(action: &str, path: &Utf8Path) -> impl FnOnce(io::Error) -> Error + use<> {
+    let doing = format!("cannot {action} {path}");
+    move |error| Error::from(error).context(doing)
+}

@@ -1,0 +1,163 @@
+//! A preset's lockfile: all that decides what runs, and nothing that depends on the machine.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use dashr_preset::Preset;
+use dashr_sdk::host::Paths;
+use dashr_sdk::text::inert;
+use dashr_sdk::{Code, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::files::{self, FORMAT};
+use crate::{BUNDLED, Plan};
+
+const CORE_VERSION: &str = env!("CARGO_PKG_VERSION");
+const KERNEL_PLUGIN: &str = "ipython";
+const MOST_DIFFERENCES_SHOWN: usize = 12;
+
+/// What a preset runs, and the file that says so.
+pub struct Lockfile {
+    path: Utf8PathBuf,
+    /// What to call the preset in a command.
+    preset: String,
+    pub(crate) contents: Contents,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Contents {
+    version: u32,
+    core: String,
+    pub plugins: BTreeMap<String, Locked>,
+    pub python: BTreeSet<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Locked {
+    pub version: String,
+    /// A path is relative to the lockfile.
+    pub source: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
+}
+
+impl Lockfile {
+    /// What the plan runs on this machine now.
+    pub fn of(paths: &Paths, plan: &Plan) -> Result<Self> {
+        let (path, preset) = locate(paths, &plan.preset);
+        let mut contents = Contents {
+            version: FORMAT,
+            core: CORE_VERSION.into(),
+            plugins: BTreeMap::new(),
+            python: BTreeSet::new(),
+        };
+        for row in plan.rows() {
+            let added = plan.added.get(&row.plugin);
+            if row.plugin == KERNEL_PLUGIN {
+                contents.python.extend(python_packages(&plan.preset, &row.id));
+            }
+            let locked = Locked {
+                version: row.version,
+                source: portable(&row.source, &path),
+                revision: added.and_then(|it| it.revision.clone()),
+                checksum: added.and_then(|it| it.checksum.clone()),
+            };
+            contents.plugins.insert(row.plugin, locked);
+        }
+        Ok(Self { path, preset, contents })
+    }
+
+    /// Beside the preset's file, or in the person's presets folder for a shipped preset.
+    pub fn path(&self) -> &Utf8Path {
+        &self.path
+    }
+
+    /// Writes it.
+    pub fn write(&self) -> Result<()> {
+        files::write_lock(&self.path, "Written by `dashr preset lock`.", &self.contents)
+    }
+
+    /// Fails, naming each difference, unless the file says the same.
+    pub fn verify(&self) -> Result<()> {
+        let (locked, actual) = (read(&self.path, &self.preset)?.facts(), self.contents.facts());
+        let subjects: BTreeSet<_> = locked.keys().chain(actual.keys()).collect();
+        let describe = |subject: &String| match (locked.get(subject), actual.get(subject)) {
+            (Some(locked), Some(actual)) if locked == actual => None,
+            (Some(locked), Some(actual)) => {
+                Some(format!("{subject} is locked at {locked}, and is {actual} here"))
+            }
+            (Some(_), None) => Some(format!("{subject} is locked, and is no longer used")),
+            (None, _) => Some(format!("{subject} is used, and is not locked")),
+        };
+        let mut differences: Vec<_> = subjects.into_iter().filter_map(describe).collect();
+        if differences.is_empty() {
+            return Ok(());
+        }
+        let more = differences.drain(MOST_DIFFERENCES_SHOWN.min(differences.len())..).count();
+        differences.extend((more > 0).then(|| format!("and {more} more")));
+        let Self { path, preset, .. } = self;
+        Err(Code::Config.error(inert(&format!(
+            "{path} does not match what would run:\n  {}\nRun `dashr preset install {preset}` to get \
+             what is locked, or `dashr preset lock {preset}` to lock what is here",
+            differences.join("\n  ")
+        ))))
+    }
+}
+
+impl Contents {
+    fn facts(&self) -> BTreeMap<String, String> {
+        let plugins = self.plugins.iter().map(|(name, it)| {
+            // The same revision or checksum is the same code, wherever it was fetched from.
+            let content = it.revision.as_ref().or(it.checksum.as_ref()).unwrap_or(&it.source);
+            (format!("the plugin `{name}`"), format!("{} ({content})", it.version))
+        });
+        let python =
+            self.python.iter().map(|it| (format!("the Python package `{it}`"), String::new()));
+        plugins.chain(python).chain([("dashr".into(), self.core.clone())]).collect()
+    }
+}
+
+/// The lockfile's path, and what to call the preset in a command.
+pub(crate) fn locate(paths: &Paths, preset: &Preset) -> (Utf8PathBuf, String) {
+    let Some(file) = preset.file() else {
+        return (paths.home.join(format!("presets/{}.lock", preset.name())), preset.name().into());
+    };
+    let shown =
+        file.strip_prefix(&paths.workspace).map_or(file.into(), |it| Utf8Path::new(".").join(it));
+    (file.with_extension("lock"), shown.into())
+}
+
+pub(crate) fn read(path: &Utf8Path, preset: &str) -> Result<Contents> {
+    if !path.exists() {
+        let problem =
+            format!("there is no lockfile {path}; `dashr preset lock {preset}` writes it");
+        return Err(Code::Config.error(problem));
+    }
+    files::read_lock(path)
+}
+
+fn portable(source: &str, lockfile: &Utf8Path) -> String {
+    let folder = lockfile.parent().and_then(|folder| folder.canonicalize_utf8().ok());
+    let is_path = source != BUNDLED && Utf8Path::new(source).is_absolute();
+    let relative = folder.filter(|_| is_path).and_then(|it| pathdiff::diff_paths(source, it));
+    relative.map_or_else(
+        || source.into(),
+        |path| format!("./{}", path.display()).replace("./../", "../"),
+    )
+}
+
+fn python_packages(preset: &Preset, row: &str) -> Vec<String> {
+    let pinned = PINNED.lines().map(str::trim);
+    let pinned =
+        pinned.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned);
+    let extras = match preset.value(row, "packages") {
+        Some(serde_json::Value::Array(packages)) => packages,
+        variable => variable.into_iter().collect(),
+    };
+    pinned.chain(extras.iter().filter_map(|it| it.as_str().map(str::to_owned))).collect()
+}
+const PINNED: &str = "";

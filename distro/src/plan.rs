@@ -1,0 +1,144 @@
+//! From the command line's selection to rows that are ready to mount.
+
+use std::collections::BTreeMap;
+
+use dashr_preset::{Catalog, Finder, Preset, Row, Variables};
+use dashr_registry::Registry;
+use dashr_sdk::host::{Host, Paths};
+use dashr_sdk::user::User;
+use dashr_sdk::{Result, Service};
+use serde_json::Value;
+
+use crate::{Added, BUNDLED, Lockfile, Selection, Store};
+
+/// Smallest first.
+pub(crate) const SHIPPED: [(&str, &str); 0] = [];
+
+/// A preset that has been checked, with its plugins loaded.
+#[derive(Clone)]
+pub struct Plan {
+    pub(crate) preset: Preset,
+    pub(crate) rows: Vec<Row>,
+    /// The plugins of its rows that are not bundled, by name.
+    pub(crate) added: BTreeMap<String, Added>,
+    catalog: Catalog,
+    record: Value,
+}
+
+/// What a row of a plan runs.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct PlannedRow {
+    /// The row's id.
+    pub id: String,
+    /// Its plugin's name.
+    pub plugin: String,
+    /// The version of the plugin's crate.
+    pub version: String,
+    /// `bundled`, or where the plugin was added from.
+    pub source: String,
+}
+
+/// The rows that are mounted in a registry. Clones share them.
+#[derive(Clone)]
+pub struct Tree(dashr_preset::Tree);
+
+/// Finds a person's presets and the shipped ones.
+pub fn finder(paths: &Paths) -> Finder {
+    Finder::new(paths.home.join("presets"), SHIPPED.to_vec())
+}
+
+/// Reads and checks a preset, and loads the libraries that its rows name. No plugin is started.
+pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
+    let (finder, variables) = (finder(paths), Variables::from_environment());
+    let mut preset = match (&selection.preset, &selection.recorded) {
+        (Some(wanted), _) => finder.load(wanted)?,
+        (None, Some(record)) => Preset::from_record(record)?,
+        (None, None) if finder.own("default").is_some() => finder.load("default")?,
+        (None, None) => finder.load("rlm")?,
+    };
+    let mut recorded = preset.clone();
+    for change in &selection.overrides {
+        preset.set(&change.setting, &variables)?;
+        if change.is_recorded(&recorded) {
+            recorded.set(&change.setting, &variables)?;
+        }
+    }
+    let (wanted, store) = (preset.plugins(&variables)?, Store::new(&paths.home));
+    let (added, unused): (Vec<_>, Vec<_>) =
+        store.list()?.into_iter().partition(|added| wanted.contains(&added.name));
+    let mut catalog = store.catalog(&added).await?;
+    unused.iter().for_each(|added| catalog.mention(&added.name));
+    let plan = Plan {
+        rows: preset.resolve(&catalog, &variables)?,
+        added: added.into_iter().map(|added| (added.name.clone(), added)).collect(),
+        record: recorded.record(),
+        preset,
+        catalog,
+    };
+    if selection.locked {
+        Lockfile::of(paths, &plan)?.verify()?;
+    }
+    Ok(plan)
+}
+
+/// The bundled plugins, for a launcher that provides `host` and `user`.
+pub(crate) fn bundled_catalog() -> Catalog {
+    let mut catalog = Catalog::new(&[<dyn Host>::NAME, <dyn User>::NAME]);
+    dashr_sdk::linked().into_iter().for_each(|plugin| catalog.insert(plugin, BUNDLED));
+    catalog
+}
+
+impl Plan {
+    /// The preset's name.
+    pub fn name(&self) -> &str {
+        self.preset.name()
+    }
+
+    /// What a session stores: merged, with its version, and with `${VAR}` unexpanded.
+    pub fn record(&self) -> Value {
+        self.record.clone()
+    }
+
+    /// Just the rows that provide these services, and what those inject.
+    #[must_use]
+    pub fn only(&self, services: &[&str]) -> Self {
+        Self { rows: Row::needed_for(&self.rows, services), ..self.clone() }
+    }
+
+    /// The enabled rows.
+    pub fn rows(&self) -> Vec<PlannedRow> {
+        let describe = |row: &Row| {
+            let manifest = &row.plugin.manifest;
+            let source = self.added.get(&manifest.name).map_or(BUNDLED, |added| &added.source);
+            PlannedRow {
+                id: row.id.clone(),
+                plugin: manifest.name.clone(),
+                version: manifest.version.clone(),
+                source: source.into(),
+            }
+        };
+        self.rows.iter().map(describe).collect()
+    }
+
+    /// An enabled row's config, expanded. It may hold secrets.
+    pub fn config(&self, id: &str) -> Option<&Value> {
+        self.rows.iter().find(|row| row.id == id).map(|row| &row.config)
+    }
+
+    /// The resolved tree, with each value's origin.
+    pub fn show(&self) -> Result<String> {
+        self.preset.show(&self.catalog, &Variables::from_environment())
+    }
+}
+
+impl Tree {
+    /// A tree with no rows. The registry's root must provide `host` and `user`.
+    pub fn new(registry: &Registry) -> Self {
+        Self(dashr_preset::Tree::new(registry))
+    }
+
+    /// Makes the plan's rows the running ones. If that fails, those that ran before still do.
+    pub async fn reconcile(&self, plan: Plan) -> Result<()> {
+        self.0.reconcile(plan.rows).await
+    }
+}
