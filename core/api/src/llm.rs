@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use dashr_macros::{core_service as service, data};
 use dashr_registry::{Context, Effect, Event, Waterfall};
-use dashr_wire::{Callback, Cancel, Handle, Result};
+use dashr_wire::{Callback, Cancel, Error, Handle, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,8 +29,8 @@ pub trait Llm {
 
     /// Gets one whole reply, through the [`Generation`] waterfall.
     ///
-    /// A failure is `TRANSIENT` (with `retryAfterMs` in its data, if the provider named a wait),
-    /// `OVERFLOW` or final. A reply that the output limit cut has lost its calls.
+    /// A failure is `TRANSIENT`, `OVERFLOW` or final, and may have a [`Setback`] as its data. A
+    /// reply that the output limit cut has lost its calls.
     async fn generate(&self, request: Request, cancel: Cancel) -> Result<Reply>;
 }
 
@@ -185,6 +185,33 @@ pub struct Reply {
     pub is_cut: bool,
 }
 
+/// What is known of a failed attempt. It travels as the data of the error.
+#[data]
+#[derive(Default, PartialEq)]
+pub struct Setback {
+    /// The HTTP status.
+    pub status: Option<u16>,
+    /// How long the provider asked us to wait.
+    pub retry_after_ms: Option<u64>,
+    /// Whether other requests to this provider would be refused too, for now.
+    #[optional]
+    pub is_rate_limit: bool,
+    /// What the provider counted all the same.
+    pub usage: Option<Usage>,
+}
+
+impl Setback {
+    /// The setback that an error carries, or an empty one.
+    pub fn of(error: &Error) -> Self {
+        error.data.as_deref().and_then(|data| Self::deserialize(data).ok()).unwrap_or_default()
+    }
+
+    /// The error, carrying this setback.
+    pub fn attach(&self, error: Error) -> Error {
+        error.with_data(serde_json::json!(self))
+    }
+}
+
 /// Tokens, in four counts that do not overlap.
 #[data]
 #[derive(Copy, Default, PartialEq, Eq)]
@@ -261,6 +288,8 @@ pub mod order {
     pub const RETRY: i32 = 100;
     /// Queues attempts.
     pub const QUEUE: i32 = 200;
+    /// Holds an attempt back while its provider's rate limit lasts.
+    pub const PAUSE: i32 = 250;
     /// Refuses an attempt once a limit is reached.
     pub const BUDGET: i32 = 300;
 }
