@@ -1,1 +1,84 @@
-//! Records of the workspace.
+//! Copies of the workspace's files, less the ignored ones, from before each turn.
+
+use camino::Utf8PathBuf;
+use dashr_macros::{core_service as service, data};
+use dashr_wire::{Handle, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::sessions::Session;
+
+/// The checkpoints of root sessions. A fork has those of the turns that it copied.
+#[service("checkpoints")]
+pub trait Checkpoints {
+    /// A session's checkpoints, oldest first. A turn has none if recording was off.
+    async fn list(&self, session: &Handle<dyn Session>) -> Result<Vec<Checkpoint>>;
+
+    /// How the workspace has changed since a checkpoint. The session must be open.
+    async fn diff(&self, session: &Handle<dyn Session>, id: u64) -> Result<Diff>;
+
+    /// Records the present, and then takes the files back to a checkpoint. The session must be
+    /// open, and should be idle.
+    async fn restore(&self, session: &Handle<dyn Session>, id: u64) -> Result<Restored>;
+
+    /// Writes a checkpoint's files into a folder. The session may be a view.
+    async fn export(&self, session: &Handle<dyn Session>, id: u64, to: Utf8PathBuf) -> Result<()>;
+}
+
+/// The files at one moment.
+#[data]
+#[derive(PartialEq)]
+pub struct Checkpoint {
+    /// Its number in the session, from 1.
+    pub id: u64,
+    /// When it was recorded, in milliseconds since 1970.
+    pub time: u64,
+    /// The turn that it precedes. One that precedes a restore has none.
+    pub turn: Option<u64>,
+}
+
+/// The difference between two states of the files.
+#[data]
+#[derive(PartialEq)]
+pub struct Diff {
+    /// The files that differ, by path.
+    pub changes: Vec<Change>,
+    /// A unified diff of the files' own text, so it is not yet safe for a terminal. If it is very
+    /// long, its last line says that it was cut.
+    pub patch: String,
+}
+
+/// What a restore did.
+#[data]
+#[derive(PartialEq)]
+pub struct Restored {
+    /// The checkpoint to restore in order to undo it.
+    pub undo: Checkpoint,
+    /// What it did to each file.
+    pub changes: Vec<Change>,
+}
+
+/// One file that differs.
+#[data]
+#[derive(PartialEq)]
+pub struct Change {
+    /// Its path in the workspace.
+    pub path: String,
+    /// How it differs.
+    pub kind: ChangeKind,
+}
+
+/// How a file differs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// It is new.
+    Added,
+    /// Its content, type or executable bit is another.
+    Modified,
+    /// It is gone.
+    Removed,
+    /// A change that this version does not know.
+    #[serde(untagged)]
+    Other(String),
+}

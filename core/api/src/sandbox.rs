@@ -22,12 +22,21 @@ pub trait Sandbox {
     /// the sandbox is unmounted.
     async fn scratch(&self) -> Result<Utf8PathBuf>;
 
+    /// A folder that is kept for this workspace from one session to the next, such as for
+    /// installed packages. Confined processes can write it unless the mode is read-only.
+    async fn workspace_cache(&self) -> Result<Utf8PathBuf>;
+
     /// The process to start in order to run this one under the policy.
     ///
     /// The returned process stands for the command: it passes on its standard streams, and exits
-    /// with its status. Killing it ends the command with all of its descendants. Descendants that
-    /// the command leaves behind live until the sandbox is unmounted or the launcher dies.
+    /// with its status. Killing it ends the command with all of its descendants; after `SIGTERM`
+    /// they get a moment to tidy up, and it exits once they are gone. Descendants that the command
+    /// leaves behind live until the sandbox is narrowed or unmounted, or the launcher dies.
     async fn wrap(&self, process: Process) -> Result<Process>;
+
+    /// Ends a process that descends from a wrapped one, with its own descendants. One command
+    /// cannot signal what another started, so it must ask. Any other process is `NOT_FOUND`.
+    async fn stop(&self, pid: u32) -> Result<()>;
 
     /// The real path behind an absolute one, or `DENIED` if a tool may not use it so.
     async fn check(&self, path: Utf8PathBuf, access: Access) -> Result<Utf8PathBuf>;
