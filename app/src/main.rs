@@ -1,3 +1,35 @@
-//! The launcher.
+//! The launcher. It turns flags into a preset, mounts that, and drives the `agents` service.
 
-fn main() {}
+mod acp;
+mod cli;
+mod commands;
+mod confine;
+mod context;
+mod credentials;
+mod diagnostics;
+mod export;
+mod flags;
+mod host;
+mod launch;
+mod run;
+mod stdout;
+mod transcript;
+mod tui;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    confine::run_if_asked();
+    let cli = cli::Cli::parse();
+    diagnostics::install();
+    host::raise_file_limit();
+    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(cli.run());
+        // A thread that is blocked on stdin would hold up an orderly shutdown for ever.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| diagnostics::report(&error))
+}

@@ -90,7 +90,7 @@ impl Turn {
             return Err("This call never started, because the turn was interrupted.".into());
         }
         let json = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
-        serde_json::from_str(json).map_err(|error| {
+        json.parse::<Value>().map_err(|error| {
             format!("INVALID_ARGS: the arguments are not valid JSON ({error}), so nothing ran. Send the call again with one JSON object.")
         })
     }

@@ -1,0 +1,93 @@
+//! The command line, and which code each command runs.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::{
+    demo, doctor, harness, login, plugin, preset, prompt, replay, session, setup,
+};
+use crate::flags::Flags;
+use crate::{acp, run, stdout, tui};
+
+const EXAMPLES: &str = "\
+Examples:
+  dashr demo                                   see it work, with no key
+  dashr                                        talk to it in this folder
+  dashr run 'Fix the failing test'             one task; the answer goes to stdout
+  git diff | dashr run 'Review this'           piped input joins the prompt
+  dashr run --context log=big.log 'Why did it crash?'
+  dashr --model ollama/qwen3 --continue        go on with this folder's newest session";
+
+/// A coding agent whose one tool is a persistent IPython kernel.
+///
+/// With no command it opens the terminal UI in the current folder.
+#[derive(Parser)]
+#[command(name = "dashr", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Do one task with nobody watching
+    Run(run::Args),
+    /// Watch the real stack follow a scripted model on a scratch project; needs no key
+    Demo,
+    /// Build the kernel's Python environment now, instead of on first need
+    Setup(setup::Args),
+    /// Check Python, the kernel, the sandbox, keys and plugins
+    Doctor(doctor::Args),
+    /// Store a provider's key
+    Login(login::Args),
+    /// Print what the model would be sent, without calling it
+    Prompt(prompt::Args),
+    /// List, show, search, fork, export and remove sessions
+    #[command(subcommand)]
+    Session(session::Command),
+    /// Run a session again with its recorded replies, and report the results that differ
+    Replay(replay::Args),
+    /// Inspect, check, create and lock presets
+    Preset(preset::Args),
+    /// Create, add, remove and check plugins
+    Plugin(plugin::Args),
+    /// Inspect and roll back the notes, memories and skills that agents have saved
+    Harness(harness::Args),
+    /// Serve an editor over the Agent Client Protocol on stdio
+    Acp(Flags),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub async fn run(self) -> Result<ExitCode> {
+        let Some(command) = self.command else { return tui::run(self.flags).await };
+        match command {
+            Command::Run(args) => run::run(args).await,
+            Command::Demo => demo::run().await,
+            Command::Setup(args) => setup::run(args).await,
+            Command::Doctor(args) => doctor::run(args).await,
+            Command::Login(args) => login::run(args).await,
+            Command::Prompt(args) => prompt::run(args).await,
+            Command::Session(command) => session::run(command).await,
+            Command::Replay(args) => replay::run(args).await,
+            Command::Preset(args) => preset::run(args).await,
+            Command::Plugin(args) => plugin::run(args).await,
+            Command::Harness(args) => harness::run(args).await,
+            Command::Acp(flags) => acp::run(flags).await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "dashr", &mut script);
+                stdout::write(&script)?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}

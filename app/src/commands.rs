@@ -1,0 +1,13 @@
+//! The commands that need no more than a file each.
+
+pub mod demo;
+pub mod doctor;
+pub mod harness;
+pub mod login;
+pub mod plugin;
+pub mod preset;
+pub mod prompt;
+pub mod replay;
+pub mod search;
+pub mod session;
+pub mod setup;

@@ -1,0 +1,51 @@
+//! `dashr demo`: the real stack on a scratch project, with a scripted model.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use camino::Utf8Path;
+use dashr_sdk::Cancel;
+use include_dir::{Dir, include_dir};
+
+use crate::flags::Flags;
+use crate::launch::Launch;
+use crate::run::{self, Detail, Progress, Task};
+use crate::{diagnostics, host};
+
+static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/demo");
+
+const TASK: &str =
+    "The tests of this project fail. Fix them, and tell me what the harbour logs report.";
+
+pub async fn run() -> Result<ExitCode> {
+    let scratch = tempfile::Builder::new()
+        .prefix("dashr-demo-")
+        .tempdir()
+        .context("cannot make a scratch folder")?;
+    let root = Utf8Path::from_path(scratch.path())
+        .context("set TMPDIR to a folder whose path is UTF-8")?;
+    DEMO.extract(root).context("cannot write the demo's project")?;
+
+    // Only the Python environment is shared with real runs. The demo leaves no session behind.
+    let mut paths = host::paths(Some(&root.join("project")))?;
+    paths.home = root.join("home");
+    let flags = Flags {
+        preset: Some(root.join("preset.yml").into()),
+        model: Some(format!("script/{}", root.join("replies.yml"))),
+        ..Flags::default()
+    };
+    diagnostics::line(format_args!(
+        "This demo's model is scripted: its replies are canned, and no key is needed. The kernel,\n\
+         the tools, the sandbox and every result are real.\n\n> {TASK}\n"
+    ));
+    let launch = Launch::headless(paths).await?;
+    Progress::attach(&launch.ctx, Detail::Cells).await?;
+    let ending =
+        run::perform(&launch, &flags, async { Ok(Task::new(TASK)) }, None, &Cancel::new()).await?;
+    if ending.outcome.error.is_none() {
+        diagnostics::line("");
+        run::print_answer(&ending.outcome.text)?;
+        diagnostics::line("\nFor a real model, run `dashr login PROVIDER` and then `dashr`.");
+    }
+    Ok(ending.exit_code())
+}

@@ -1,0 +1,147 @@
+//! `dashr session`: the stored sessions.
+
+use std::num::NonZeroU64;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use dashr_sdk::agents::records::{TurnEnd, TurnStart};
+use dashr_sdk::prelude::json;
+use dashr_sdk::sessions::{Fork, NewSession, Query, Session, Sessions, Summary};
+use jiff::Timestamp;
+
+use crate::commands::search;
+use crate::diagnostics::{self, usage};
+use crate::launch::{self, Launch};
+use crate::{export, host, stdout};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Stored(Stored),
+    /// Search what was said and done, compacted or not
+    Search(search::Args),
+    /// Write a session as Markdown, an HTML page or a notebook
+    Export(export::Args),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Stored {
+    /// List the root sessions, newest first
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a session's transcript
+    Show {
+        /// Its id, or a unique prefix
+        id: String,
+    },
+    /// Copy a session, and print the copy's id
+    Fork {
+        /// Its id, or a unique prefix
+        id: String,
+        /// Keep the conversation up to the end of this turn, counted from 1
+        #[arg(long, value_name = "TURN")]
+        at: Option<NonZeroU64>,
+    },
+    /// Delete a session, with its children
+    Rm {
+        /// Its id, or a unique prefix
+        id: String,
+    },
+}
+
+pub async fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Search(args) => search::run(args).await,
+        Command::Export(args) => export::run(args).await,
+        Command::Stored(command) => {
+            let store = launch::store(&host::paths(None)?).await?;
+            let done = manage(&store, command).await;
+            store.close().await;
+            done.map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+async fn manage(store: &Launch, command: Stored) -> Result<()> {
+    let sessions = store.service::<dyn Sessions>().await?;
+    match command {
+        Stored::List { json } => list(&sessions.list(None).await?, json)?,
+        Stored::Show { id } => stdout::line(
+            export::markdown(&*sessions, &sessions.find(&id).await?.id).await?.trim_end(),
+        )?,
+        Stored::Rm { id } => {
+            // A session whose header is damaged cannot be found, but can be removed by its whole id.
+            let id = match sessions.find(&id).await {
+                Err(error) if error.code == dashr_sdk::Code::Failed => id,
+                found => found?.id,
+            };
+            sessions.remove(&id).await?;
+        }
+        Stored::Fork { id, at } => {
+            let id = sessions.find(&id).await?.id;
+            let before = match at {
+                Some(turn) => end_of_turn(&*sessions.view(&id).await?, turn.get()).await?,
+                None => None,
+            };
+            let new = NewSession::new().with_fork(Fork::new(id).with_before(before));
+            stdout::line(sessions.create(&store.ctx, new).await?.header().await?.id)?;
+            if before.is_some() {
+                diagnostics::line(
+                    "only the conversation is cut; files and kernel variables are as they are now",
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The seq after a turn's last event, or nothing if that is the last turn.
+async fn end_of_turn(session: &dyn Session, turn: u64) -> Result<Option<u64>> {
+    let turns = session.last::<TurnStart>().await?.map_or(0, |start| start.turn);
+    if turn > turns {
+        return Err(usage(format!(
+            "the session has {turns} turns, so it cannot be cut after turn {turn}"
+        ))
+        .into());
+    }
+    let ends = session.read(Query::of::<TurnEnd>()).await?;
+    let end =
+        ends.iter().find(|event| event.entry.record().is_some_and(|end: TurnEnd| end.turn == turn));
+    Ok(end.filter(|_| turn < turns).map(|event| event.seq + 1))
+}
+
+fn list(summaries: &[Summary], as_json: bool) -> Result<()> {
+    let time = |milliseconds| Timestamp::from_millisecond(milliseconds as i64).unwrap_or_default();
+    if as_json {
+        let rows = summaries.iter().map(|Summary { header, updated, title, .. }| {
+            json!({
+                "id": header.id,
+                "cwd": header.cwd,
+                "title": title,
+                "created": time(header.created).to_string(),
+                "updated": time(*updated).to_string(),
+                "forkedFrom": header.forked_from,
+            })
+        });
+        return Ok(stdout::json(&rows.collect::<Vec<_>>())?);
+    }
+    if summaries.is_empty() {
+        diagnostics::line("there are no sessions yet");
+    }
+    for Summary { header, updated, title, .. } in summaries {
+        let updated = time(*updated)
+            .to_zoned_datetime(jiff::tz::TimeZone::system())
+            .strftime("%Y-%m-%d %H:%M")
+            .to_string();
+        stdout::line(format_args!(
+            "{}  {updated}  {}  {}",
+            header.id,
+            header.cwd,
+            dashr_sdk::text::clip(title, 60)
+        ))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,3 @@
+//! The launcher as a supervisor.
+
+pub fn run_if_asked() {}

@@ -1,0 +1,63 @@
+//! What goes to stderr, and which exit code an error has.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use dashr_sdk::Code;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// The run failed: a provider, the disk, or a session that is in use or damaged.
+pub const FAILED: u8 = 1;
+/// The usage, a preset, a plugin or a lockfile is wrong.
+pub const USAGE: u8 = 2;
+/// A limit on steps, tokens, time or repeats was reached.
+pub const LIMIT: u8 = 3;
+
+/// Turns on the logs that `DASHR_LOG` asks for, and keeps panics from printing themselves.
+pub fn install() {
+    if let Ok(filter) = std::env::var("DASHR_LOG") {
+        match filter.parse::<Targets>() {
+            Ok(filter) => tracing_subscriber::fmt::layer()
+                .with_writer(std::io::stderr)
+                .with_filter(filter)
+                .with_subscriber(tracing_subscriber::registry())
+                .init(),
+            Err(error) => line(format_args!("warning: DASHR_LOG is ignored: {error}")),
+        }
+    }
+    // A plugin's panic comes back as the error of its call. One on the main thread ends us.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!("{panic}");
+        if std::thread::current().name() == Some("main") {
+            let cause = panic.payload_as_str().unwrap_or("no message");
+            line(format_args!(
+                "error: dashr has a bug ({cause}); please report it with DASHR_LOG=error"
+            ));
+        }
+    }));
+}
+
+/// Writes a line on stderr. Control characters in it are shown, and not obeyed.
+pub fn line(text: impl Display) {
+    // There is nowhere left to tell of a failure.
+    drop(std::io::stderr().write_all(dashr_sdk::text::inert(&format!("{text}\n")).as_bytes()));
+}
+
+/// A mistake in how the launcher was called.
+pub fn usage(message: impl Into<String>) -> dashr_sdk::Error {
+    Code::Config.error(message)
+}
+
+/// Shows an error, and returns its exit code. A closed stdout is no error.
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if error.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    line(format_args!("error: {error:#}"));
+    match error.downcast_ref::<dashr_sdk::Error>().map(|error| &error.code) {
+        Some(Code::Config | Code::InvalidArgs | Code::NotFound | Code::Ambiguous) => USAGE.into(),
+        _ => FAILED.into(),
+    }
+}

@@ -1,0 +1,109 @@
+//! The flags that every way of running an agent takes. They become the preset's last layer.
+
+use std::num::NonZeroU64;
+
+use camino::Utf8PathBuf;
+use dashr_distro::{Override, Selection};
+use dashr_sdk::Result;
+use serde_json::{Value, json};
+
+use crate::context::Binding;
+use crate::diagnostics::usage;
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Flags {
+    /// The model to use [env: DASHR_MODEL]
+    #[arg(long, value_name = "PROVIDER/MODEL", help_heading = "Model")]
+    pub model: Option<String>,
+    /// Where its API is, instead of the provider's own URL
+    #[arg(long, value_name = "URL", help_heading = "Model")]
+    pub base_url: Option<String>,
+    /// Its context window, in tokens
+    #[arg(long, value_name = "N", help_heading = "Model")]
+    pub context_window: Option<NonZeroU64>,
+    /// How hard it should think, such as low or high
+    #[arg(long, value_name = "LEVEL", help_heading = "Model")]
+    pub effort: Option<String>,
+
+    /// The plugins to run [env: DASHR_PRESET] [default: your default.yml, else rlm]
+    #[arg(long, value_name = "NAME|PATH", help_heading = "Preset")]
+    pub preset: Option<String>,
+    /// One config value, read as YAML; repeatable
+    #[arg(long, value_name = "ROW.KEY=VALUE", help_heading = "Preset")]
+    pub set: Vec<String>,
+    /// Refuse to run unless the preset's lockfile matches
+    #[arg(long, help_heading = "Preset")]
+    pub locked: bool,
+
+    /// What cells, commands and tools may write [default: workspace-write]
+    #[arg(long, value_name = "MODE", help_heading = "Sandbox")]
+    #[arg(value_parser = ["read-only", "workspace-write", "danger-full-access"])]
+    pub sandbox: Option<String>,
+    /// One more writable folder; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "Sandbox")]
+    pub add_dir: Vec<Utf8PathBuf>,
+    /// No network for cells and commands
+    #[arg(long, help_heading = "Sandbox")]
+    pub no_network: bool,
+
+    /// Go on with this session; a unique prefix of its id will do
+    #[arg(long, value_name = "ID", help_heading = "Session")]
+    pub resume: Option<String>,
+    /// Go on with the newest session of this folder
+    #[arg(long = "continue", conflicts_with = "resume", help_heading = "Session")]
+    pub continue_last: bool,
+    /// Bind a file's text to a kernel variable, without sending it to the model; repeatable
+    #[arg(long, value_name = "NAME=PATH", help_heading = "Session")]
+    pub context: Vec<Binding>,
+
+    /// The most steps that all agents together may take
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    pub max_steps: Option<NonZeroU64>,
+    /// The most input and output tokens that all agents together may use
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    pub max_tokens: Option<NonZeroU64>,
+}
+
+impl Flags {
+    /// The preset and its overrides. A resumed session's record takes the place of the defaults
+    /// in the environment, and gives way to flags.
+    pub fn selection(&self, recorded: Option<Value>) -> Result<Selection> {
+        let default = |variable| {
+            std::env::var(variable).ok().filter(|it| !it.is_empty() && recorded.is_none())
+        };
+        let mut overrides = Vec::new();
+        if let Some(model) = default("DASHR_MODEL") {
+            overrides.push(Override::flag("DASHR_MODEL", "llm", "model", json!(model)));
+        }
+        for text in &self.set {
+            overrides.push(Override::set(text)?);
+        }
+        overrides.extend(self.overrides()?);
+        let preset = self.preset.clone().or_else(|| default("DASHR_PRESET"));
+        Ok(Selection { preset, recorded, overrides, locked: self.locked })
+    }
+
+    fn overrides(&self) -> Result<Vec<Override>> {
+        let resolve = |folder: &Utf8PathBuf| match folder.canonicalize_utf8() {
+            Ok(folder) if folder.is_dir() => Ok(folder),
+            Ok(_) => Err(usage(format!("--add-dir {folder}: it is not a folder"))),
+            Err(error) => {
+                Err(usage(format!("--add-dir {folder}: {error}; create the folder first")))
+            }
+        };
+        let folders = self.add_dir.iter().map(resolve).collect::<Result<Vec<_>>>()?;
+        let flags = [
+            ("--model", "llm", "model", json!(self.model)),
+            ("--base-url", "llm", "base_url", json!(self.base_url)),
+            ("--context-window", "llm", "context_window", json!(self.context_window)),
+            ("--effort", "llm", "effort", json!(self.effort)),
+            ("--sandbox", "sandbox", "mode", json!(self.sandbox)),
+            ("--add-dir", "sandbox", "add_dirs", json!((!folders.is_empty()).then_some(folders))),
+            ("--no-network", "sandbox", "network", json!(self.no_network.then_some(false))),
+            ("--max-steps", "budget", "max_steps", json!(self.max_steps)),
+            ("--max-tokens", "budget", "max_tokens", json!(self.max_tokens)),
+        ];
+        let given = flags.into_iter().filter(|(.., value)| !value.is_null());
+        Ok(given.map(|(flag, row, key, value)| Override::flag(flag, row, key, value)).collect())
+    }
+}

@@ -1,0 +1,74 @@
+//! The `host` service, and a `user` for when nobody is there.
+
+use std::path::PathBuf;
+
+use dashr_sdk::host::{Host, Paths};
+use dashr_sdk::prelude::*;
+use dashr_sdk::user::{Question, User};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::credentials;
+use crate::diagnostics::usage;
+
+/// Enough for a log, a socket and a kernel's pipes for each of several hundred agents.
+const OPEN_FILES: u64 = 16_384;
+
+pub struct Launcher(pub Paths);
+
+/// The user of a headless run.
+pub struct Nobody;
+
+/// Where things are. The workspace defaults to the current folder.
+pub fn paths(workspace: Option<&Utf8Path>) -> Result<Paths> {
+    let workspace = workspace.unwrap_or(".".into());
+    let workspace = workspace.canonicalize_utf8().map_err(|error| {
+        usage(format!("cannot work in `{workspace}`: {error}; change to another folder"))
+    })?;
+    let home = folder("DASHR_HOME", dirs::home_dir().map(|home| home.join(".dashr")))?;
+    let cache = folder("DASHR_CACHE", dirs::cache_dir().map(|cache| cache.join("dashr")))?;
+    let launcher = Utf8PathBuf::try_from(std::env::current_exe()?)
+        .map_err(|_| usage("the path of the dashr binary is not UTF-8; move it"))?;
+    Ok(Paths::new(workspace, home, cache, launcher))
+}
+
+fn folder(variable: &str, default: Option<PathBuf>) -> Result<Utf8PathBuf> {
+    let path =
+        std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from).or(default);
+    let path = path.and_then(|path| Utf8PathBuf::try_from(std::path::absolute(path).ok()?).ok());
+    path.ok_or_else(|| usage(format!("set {variable} to a folder whose path is UTF-8")))
+}
+
+/// The usual soft limit of 1,024 is reached by a tree of about a hundred kernels.
+pub fn raise_file_limit() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && let Err(error) = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(OPEN_FILES)), hard)
+    {
+        tracing::debug!(%error, "the limit on open files stays at {soft}");
+    }
+}
+
+#[async_trait]
+impl Host for Launcher {
+    async fn paths(&self) -> Result<Paths> {
+        Ok(self.0.clone())
+    }
+
+    async fn key(&self, provider: &str, variable: &str) -> Result<Option<String>> {
+        match std::env::var(variable).unwrap_or_default().trim() {
+            "" => credentials::stored_key(&self.0.home, provider),
+            key => Ok(Some(key.to_owned())),
+        }
+    }
+}
+
+#[async_trait]
+impl User for Nobody {
+    async fn is_present(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    async fn ask(&self, _: Question, _: Cancel) -> Result<String> {
+        Err(Code::Unavailable
+            .error("nobody is here to ask; decide for yourself, and say what you assumed"))
+    }
+}

@@ -1,0 +1,97 @@
+//! The task: an argument, standard input, or both.
+
+use std::io::{IsTerminal, Read, Write};
+use std::time::Duration;
+
+use dashr_sdk::agents::Agent;
+use dashr_sdk::prelude::*;
+
+use crate::context::Binding;
+use crate::diagnostics::{self, usage};
+
+/// Piped input that is longer than this becomes a variable, and stays out of the context.
+const MAX_INLINE: usize = 50_000;
+/// A prompt that is longer than this fits no model's window.
+const MAX_PROMPT: usize = 16 << 20;
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Task {
+    text: String,
+    /// The start of piped input that is too long for the prompt. The rest is still unread.
+    overflow: Option<Vec<u8>>,
+}
+
+impl Task {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), overflow: None }
+    }
+
+    pub async fn read(prompt: Option<String>) -> Result<Self> {
+        let task = match prompt.filter(|prompt| prompt != "-") {
+            Some(prompt) if std::io::stdin().is_terminal() => Self::new(prompt),
+            Some(prompt) => {
+                let waiting = "waiting for piped input to end; if there is none, add < /dev/null";
+                match read_stdin(MAX_INLINE, waiting).await? {
+                    start if start.len() > MAX_INLINE => {
+                        Self { text: prompt, overflow: Some(start) }
+                    }
+                    piped => Self::new(format!("{prompt}\n\n{}", decode(&piped)).trim_end()),
+                }
+            }
+            None => {
+                match read_stdin(MAX_PROMPT, "waiting for the task on stdin; end it with Ctrl-D")
+                    .await?
+                {
+                    long if long.len() > MAX_PROMPT => {
+                        return Err(usage(
+                            "the task is over 16 MiB; give a short PROMPT, and pipe the rest beside it",
+                        ));
+                    }
+                    piped => Self::new(decode(&piped).trim_end()),
+                }
+            }
+        };
+        if task.text.trim().is_empty() {
+            return Err(usage("the task is empty; try: dashr run 'Explain this project'"));
+        }
+        Ok(task)
+    }
+
+    /// Gives the agent any long input, and returns the text of the request.
+    pub async fn hand_over(self, ctx: &Context, agent: &Agent) -> Result<String> {
+        let Some(start) = self.overflow else { return Ok(self.text) };
+        let folder = agent.folder.clone();
+        let save = move || {
+            let mut file =
+                tempfile::Builder::new().prefix("stdin-").suffix(".txt").tempfile_in(folder)?;
+            file.write_all(&start)?;
+            std::io::copy(&mut std::io::stdin().lock(), &mut file)?;
+            Utf8PathBuf::try_from(file.keep()?.1).map_err(std::io::Error::other)
+        };
+        let saved = tokio::task::spawn_blocking(save).await?;
+        let path = saved
+            .map_err(|error| Code::Failed.error(format!("cannot save the piped input: {error}")))?;
+        Binding { name: "stdin".into(), path }.give(ctx, agent).await?;
+        Ok(self.text)
+    }
+}
+
+/// Reads to the end, or to one byte past `limit`.
+async fn read_stdin(limit: usize, waiting: &str) -> Result<Vec<u8>> {
+    let mut reading = tokio::task::spawn_blocking(move || {
+        let mut bytes = Vec::new();
+        std::io::stdin().lock().take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    });
+    let bytes = match tokio::time::timeout(PATIENCE, &mut reading).await {
+        Ok(bytes) => bytes,
+        Err(_) => {
+            diagnostics::line(waiting);
+            reading.await
+        }
+    };
+    bytes?.map_err(|error| usage(format!("cannot read stdin: {error}")))
+}
+
+fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+}

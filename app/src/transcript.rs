@@ -1,0 +1,1 @@
+//! A log as a person reads it.

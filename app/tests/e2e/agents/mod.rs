@@ -1,0 +1,1 @@
+//! The launcher, the loop, sessions and subagents.

@@ -1,0 +1,1 @@
+//! Presets, plugins and lockfiles.

@@ -1,0 +1,1 @@
+//! The terminal UI, editors, exports and replay.

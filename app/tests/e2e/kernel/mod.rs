@@ -1,0 +1,1 @@
+//! Cells, and the kernels that run them.

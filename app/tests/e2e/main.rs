@@ -1,0 +1,33 @@
+//! The real binary, driven from outside. Only the model is scripted.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod agents;
+mod distro;
+mod front;
+mod kernel;
+mod models;
+mod sandbox;
+mod workbench;
+
+use dashr_testbed::Bed;
+
+fn bed() -> Bed {
+    Bed::new(env!("CARGO_BIN_EXE_dashr"))
+}
+
+/// Checks that a text holds each of the parts.
+#[track_caller]
+fn has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is missing from:\n{text}");
+    }
+}
+
+/// Checks that a text holds none of the parts.
+#[track_caller]
+fn lacks(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(!text.contains(part), "{part:?} should not be in:\n{text}");
+    }
+}

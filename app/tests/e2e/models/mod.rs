@@ -1,0 +1,1 @@
+//! Providers, compaction and recall.

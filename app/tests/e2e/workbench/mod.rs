@@ -1,0 +1,1 @@
+//! Instructions, skills, the harness, planning, the web and MCP.

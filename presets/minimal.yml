@@ -1,0 +1,22 @@
+name: minimal
+description: Four flat tools (read, write, edit and bash), and no Python
+plugins:
+  # The loop, and what it works with.
+  - id: agent-loop
+  - id: session
+  - id: prompt
+  - id: commands
+  - id: tools
+    config:
+      mask: [compact]
+  - id: budget
+  - id: repeat-guard
+
+  # Models.
+  - id: llm
+  - id: providers
+  - id: retry
+
+  # The workspace.
+  - id: environment
+  - id: instructions

@@ -1,0 +1,3 @@
+name: rlm
+description: One tool, a persistent IPython kernel, in which every other is a function
+extends: standard

@@ -1,0 +1,20 @@
+//! A scratch machine for tests, benchmarks and chaos runs: a home, a workspace, the real binary,
+//! and a scripted model on loopback. Whatever goes wrong in here panics with the evidence.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod bed;
+mod model;
+mod process;
+mod reply;
+mod request;
+mod scenario;
+
+pub use bed::Bed;
+pub use model::Model;
+pub use nix::sys::signal::Signal;
+pub use process::{Run, Running, descendants, eventually, is_alive};
+pub use reply::{DONE, Reply, call, cell, error, raw, say};
+pub use request::Request;
+pub use scenario::{Scenario, script, team};
+pub use serde_json::{Value, json};

@@ -1,0 +1,5 @@
+//! Benchmarks.
+
+use super::Benchmark;
+
+pub const ALL: &[Benchmark] = &[];

@@ -1,0 +1,107 @@
+//! `cargo xtask lint`.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
+
+use crate::project::{self, cargo, root};
+
+const PYTHON_SOURCE: &str = "plugins/ipython/python";
+const KERNEL_PINS: &str = "plugins/ipython/requirements.txt";
+const PYTHON_LINTERS: [&str; 2] = ["ruff==0.17.8", "mypy==2.5.0"];
+/// Words that would show that the registry knows what its plugins are for.
+const AGENT_WORDS: [&str; 7] = ["agent", "kernel", "llm", "model", "prompt", "session", "tool"];
+
+pub fn run() -> Result<()> {
+    let metadata = MetadataCommand::new().current_dir(root()).no_deps().exec()?;
+    let mut faults = dependency_faults(&metadata);
+    faults.extend(vocabulary_faults()?);
+    ensure!(faults.is_empty(), "the architecture's invariants are broken:\n{}", faults.join("\n"));
+    project::run(cargo().args(["fmt", "--all", "--check"]))?;
+    project::run(cargo().args([
+        "clippy",
+        "--workspace",
+        "--all-targets",
+        "--locked",
+        "--",
+        "--deny",
+        "warnings",
+    ]))?;
+    lint_python()
+}
+
+/// The registry depends on nothing that knows of agents, and a plugin crate on the SDK alone.
+fn dependency_faults(metadata: &Metadata) -> Vec<String> {
+    let allowed = |package: &Package| -> Option<&[&str]> {
+        match package.name.as_str() {
+            "dashr-wire" | "dashr-macros" => Some(&[]),
+            "dashr-registry" => Some(&["dashr-wire", "dashr-macros"]),
+            _ if package.manifest_path.starts_with(metadata.workspace_root.join("plugins")) => {
+                Some(&["dashr-sdk"])
+            }
+            _ => None,
+        }
+    };
+    let mut faults = Vec::new();
+    for package in &metadata.packages {
+        let Some(allowed) = allowed(package) else { continue };
+        let ours = package
+            .dependencies
+            .iter()
+            .filter(|it| it.path.is_some() && it.kind != DependencyKind::Development);
+        for dependency in ours.filter(|it| !allowed.contains(&it.name.as_str())) {
+            faults.push(format!(
+                "{} depends on {}; of our crates it may use only {allowed:?}",
+                package.name, dependency.name
+            ));
+        }
+    }
+    faults
+}
+
+fn vocabulary_faults() -> Result<Vec<String>> {
+    let mut faults = Vec::new();
+    for file in std::fs::read_dir(root().join("core/registry/src"))? {
+        let path = file?.path();
+        let text = std::fs::read_to_string(&path)?.to_lowercase();
+        let used = AGENT_WORDS.iter().filter(|word| text.contains(*word));
+        faults.extend(used.map(|word| {
+            format!("{} speaks of `{word}`, which the registry must not know", path.display())
+        }));
+    }
+    Ok(faults)
+}
+
+fn lint_python() -> Result<()> {
+    let bin = python_linters()?;
+    let lint = |linter, arguments: &[&str]| {
+        project::run(Command::new(bin.join(linter)).args(arguments).current_dir(root()))
+    };
+    lint("ruff", &["check"])?;
+    lint("ruff", &["format", "--check"])?;
+    lint("mypy", &["--strict", PYTHON_SOURCE])
+}
+
+/// A virtual environment with the linters, and with the kernel's packages for their types.
+fn python_linters() -> Result<PathBuf> {
+    let environment = project::target().join("lint-venv");
+    let (bin, stamp) = (environment.join("bin"), environment.join("installed.txt"));
+    let wanted = format!(
+        "{}\n{}",
+        PYTHON_LINTERS.join("\n"),
+        std::fs::read_to_string(root().join(KERNEL_PINS))?
+    );
+    if std::fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
+        project::run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&environment))?;
+        let mut pip = Command::new(bin.join("pip"));
+        project::run(
+            pip.args(["install", "--quiet", "-r"])
+                .arg(root().join(KERNEL_PINS))
+                .args(PYTHON_LINTERS),
+        )?;
+        std::fs::write(stamp, wanted)?;
+    }
+    Ok(bin)
+}

@@ -1,0 +1,44 @@
+//! The project's own tasks. Run them with `cargo xtask`.
+
+mod bench;
+mod chaos;
+mod compat;
+mod dist;
+mod lint;
+mod project;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask")]
+enum Task {
+    /// Run every test
+    Test {
+        /// Only the tests whose names hold one of these
+        filters: Vec<String>,
+    },
+    /// Check formatting, lints, types and the architecture's invariants
+    Lint,
+    /// Run the matrix of plugins and cores
+    Compat(compat::Args),
+    /// Make the archive that `distro/install.sh` installs
+    Dist(dist::Args),
+    /// Measure a release build against its budgets
+    Bench(bench::Args),
+    /// Inject seeded faults, and check that each session survives
+    Chaos(chaos::Args),
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test { filters } => project::run(
+            project::cargo().args(["test", "--workspace", "--no-fail-fast", "--"]).args(filters),
+        ),
+        Task::Lint => lint::run(),
+        Task::Compat(args) => compat::run(args),
+        Task::Dist(args) => dist::run(args),
+        Task::Bench(args) => bench::run(args),
+        Task::Chaos(args) => chaos::run(args),
+    }
+}
