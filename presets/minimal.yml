@@ -20,3 +20,4 @@ plugins:
   # The workspace.
   - id: environment
   - id: instructions
+  - id: sandbox
