@@ -11,7 +11,7 @@ pub trait Fs {
     async fn read(&self, path: Utf8PathBuf, lines: Lines, cancel: Cancel) -> Result<Text>;
 
     /// A whole file, or `TOO_LARGE` if it has more than `limit` bytes.
-    async fn read_bytes(&self, path: Utf8PathBuf, limit: u64) -> Result<Vec<u8>>;
+    async fn read_bytes(&self, path: Utf8PathBuf, limit: u64) -> Result<Content>;
 
     /// Replaces a file's content in one step, or creates it with its folders.
     async fn write(&self, path: Utf8PathBuf, content: String) -> Result<Written>;
@@ -45,6 +45,15 @@ pub struct Text {
     pub text: String,
     /// How many lines the whole file has.
     pub total_lines: u64,
+}
+
+/// A whole file.
+#[data]
+pub struct Content {
+    /// Its real path.
+    pub path: Utf8PathBuf,
+    /// What it holds.
+    pub bytes: Vec<u8>,
 }
 
 /// What was written.
@@ -102,6 +111,8 @@ pub struct Search {
 /// The lines that a search found.
 #[data]
 pub struct Matches {
+    /// The real path of the file or folder that was searched.
+    pub root: Utf8PathBuf,
     /// Sorted by path and line.
     pub matches: Vec<Match>,
     /// Whether there are more.

@@ -1,1 +1,4 @@
-//! Reading, writing, editing and searching files.
+//! The `fs` service on the local disk, and the tools that use it.
+
+mod local;
+mod tools;

@@ -53,7 +53,7 @@ impl Default for Config {
 }
 
 /// Confines what cells, commands and tools may touch, and ends their processes with the launcher.
-#[plugin(name = "sandbox", inject = [Host, Prompt], provide = [Sandbox])]
+#[plugin(name = "sandbox", inject = [Host, Prompt], provide = [Sandbox], smoke = include_str!("../smoke.yml"))]
 async fn sandbox(ctx: Context, config: Config) -> Result<()> {
     let paths = ctx.service::<dyn Host>().await?.paths().await?;
     let policy = Policy::new(config.mode, config.network);

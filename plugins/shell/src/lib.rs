@@ -1,1 +1,6 @@
-//! Shell commands and background jobs.
+//! The `shell` service, and the tools for commands and jobs.
+
+mod jobs;
+mod local;
+mod process;
+mod tools;

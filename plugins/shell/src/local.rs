@@ -1,0 +1,188 @@
+//! The `shell` service: bash, started through the sandbox.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use dashr_sdk::agents::Agent;
+use dashr_sdk::agents::events::Started;
+use dashr_sdk::output::Capture;
+use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::{Access, PolicyChanged, Process, Sandbox};
+use dashr_sdk::shell::{Finished, Job, JobOutput, Script, Shell, Stream};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use crate::jobs;
+use crate::process::{Ending, Running};
+
+/// More commands than this wait their turn, so that a wide `gather` cannot use up descriptors.
+const MAX_COMMANDS: usize = 128;
+/// Linux takes no single argument over 128 KiB, and the sandbox may quote ours.
+const MAX_ARGUMENT_BYTES: usize = 16 << 10;
+/// Nobody is at the terminal to answer these programs.
+const UNATTENDED: [(&str, &str); 3] =
+    [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("PAGER", "cat")];
+
+/// Runs bash commands and background jobs in the sandbox.
+#[plugin(name = "shell", inject = [Sandbox], provide = [Shell], smoke = include_str!("../smoke/shell.yml"))]
+async fn shell(ctx: Context) -> Result<()> {
+    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let local = Arc::new(Local {
+        ctx: ctx.clone(),
+        sandbox: ctx.service::<dyn Sandbox>().await?,
+        jobs: Mutex::default(),
+        slots: Semaphore::new(MAX_COMMANDS),
+        narrowed: Mutex::default(),
+        next_name: AtomicU64::new(since_1970.as_micros() as u64),
+    });
+    ctx.on(local.clone(), |local, changed: PolicyChanged| async move {
+        if changed.narrowed {
+            std::mem::take(&mut *local.narrowed.lock()).cancel();
+            local.stop_jobs(&Scope::default()).await;
+        }
+        Ok(())
+    })
+    .await?;
+    ctx.on(Arc::downgrade(&local), |local, started: Started| async move {
+        let stop_jobs = async move {
+            if let Some(local) = local.upgrade() {
+                local.stop_jobs(&started.agent.scope).await;
+            }
+            Ok(())
+        };
+        started.ctx.defer("jobs", stop_jobs).await.map(drop)
+    })
+    .await?;
+    ctx.provide::<dyn Shell>(local).await?;
+    Ok(())
+}
+
+struct Local {
+    ctx: Context,
+    sandbox: Handle<dyn Sandbox>,
+    jobs: Mutex<jobs::Table>,
+    slots: Semaphore,
+    /// Fires when the commands that started under this policy must stop.
+    narrowed: Mutex<Cancel>,
+    /// It starts from the clock, so that a resumed session overwrites no file.
+    next_name: AtomicU64,
+}
+
+impl Local {
+    fn unique_name(&self) -> String {
+        format!("bash-{:x}", self.next_name.fetch_add(1, Ordering::Relaxed))
+    }
+
+    async fn spawn(&self, script: &Script, merge_streams: bool) -> Result<Running> {
+        let cwd = self.sandbox.check(script.cwd.clone().unwrap_or_default(), Access::Read).await?;
+        if !cwd.is_dir() {
+            return Err(Code::NotFound.error(format!("{cwd} is no folder; pass another workdir")));
+        }
+        if script.text.contains('\0') {
+            return Err(Code::InvalidArgs.error("the command holds a NUL; write it as $'\\0'"));
+        }
+        let mut args = vec!["-c".to_owned(), script.text.clone()];
+        if script.text.len() > MAX_ARGUMENT_BYTES {
+            // Confined processes can write the scratch folder, so an approved script stays out.
+            let folder = script.agent.folder.join("output");
+            let file = folder.join(self.unique_name()).with_extension("sh");
+            tokio::fs::create_dir_all(&folder).await?;
+            tokio::fs::write(&file, &script.text).await?;
+            args = vec![file.into()];
+        }
+        let env = UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let process = Process::new("bash").with_args(args).with_env(env.into()).with_cwd(cwd);
+        let process = self.sandbox.wrap(process.with_unconfined(script.unconfined)).await?;
+        Running::start(&process, merge_streams)
+            .map_err(|error| Code::Failed.error(format!("the command could not start: {error}")))
+    }
+
+    async fn stop_jobs(&self, scope: &Scope) {
+        let entries = self.jobs.lock().within(scope);
+        entries.iter().for_each(|entry| entry.stop.cancel());
+        for entry in entries {
+            entry.ended.cancelled().await;
+        }
+    }
+}
+
+#[async_trait]
+impl Shell for Local {
+    async fn run(&self, script: Script, timeout: Duration, cancel: Cancel) -> Result<Finished> {
+        let _slot = cancel.run(self.slots.acquire()).await?;
+        let narrowed = self.narrowed.lock().clone();
+        let stem = script.agent.folder.join("output").join(self.unique_name());
+        let mut captures = ["out.txt", "err.txt"].map(|it| Capture::new(stem.with_extension(it)));
+        let running = self.spawn(&script, false).await?;
+        let stop = async { drop(cancel.run(narrowed.cancelled()).await) };
+        let sink = |stream: usize, bytes: &[u8]| captures[stream].push(bytes);
+        let (exit_code, ending) = running.finish(Some(timeout), stop, sink).await?;
+        if ending == Ending::Stopped {
+            return Err(match cancel.is_cancelled() {
+                true => Error::cancelled(),
+                false => Code::Denied.error("the command was stopped, as the sandbox was narrowed"),
+            });
+        }
+        let [stdout, stderr] = captures.map(Capture::finish).map(|it| {
+            Stream::new(it.text, it.truncated).with_spill_path(it.spill_path.map(String::from))
+        });
+        Ok(Finished::new(exit_code, ending == Ending::TimedOut, stdout, stderr))
+    }
+
+    async fn start(&self, script: Script, timeout: Option<Duration>) -> Result<Job> {
+        self.jobs.lock().check_room()?;
+        let narrowed = self.narrowed.lock().clone();
+        let running = self.spawn(&script, true).await?;
+        let stem = script.agent.folder.join("output").join(self.unique_name());
+        let command = dashr_sdk::text::headline(&script.text, 80);
+        let entry = self.jobs.lock().add(command, script.agent.scope, stem);
+        let job = entry.job();
+        let mut unfinished = Unfinished { entry: entry.clone(), exit_code: None };
+        let task = async move {
+            let stop = async { drop(entry.stop.run(narrowed.cancelled()).await) };
+            let (code, ending) =
+                running.finish(timeout, stop, |_, bytes| entry.push(bytes)).await?;
+            unfinished.complete((ending == Ending::Exited).then_some(code));
+            Ok(())
+        };
+        self.ctx.spawn(job.id.clone(), task).await?;
+        Ok(job)
+    }
+
+    async fn output(&self, id: &str, wait: Duration, cancel: Cancel) -> Result<JobOutput> {
+        let entry = self.jobs.lock().find(id)?;
+        if !wait.is_zero() {
+            let _ = cancel.run(tokio::time::timeout(wait, entry.ended.cancelled())).await?;
+        }
+        Ok(entry.take_output())
+    }
+
+    async fn jobs(&self, agent: &Agent) -> Result<Vec<Job>> {
+        Ok(self.jobs.lock().within(&agent.scope).iter().map(|entry| entry.job()).collect())
+    }
+
+    async fn kill(&self, id: &str) -> Result<Job> {
+        let entry = self.jobs.lock().find(id)?;
+        entry.stop.cancel();
+        entry.ended.cancelled().await;
+        Ok(entry.job())
+    }
+}
+
+/// Ends a job's entry however its task ends, so that nobody waits for it forever.
+struct Unfinished {
+    entry: Arc<jobs::Entry>,
+    exit_code: Option<i32>,
+}
+
+impl Unfinished {
+    fn complete(&mut self, exit_code: Option<i32>) {
+        self.exit_code = exit_code;
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        self.entry.end(self.exit_code);
+    }
+}
