@@ -21,3 +21,9 @@ plugins:
   - id: environment
   - id: instructions
   - id: sandbox
+  - id: fs
+  - id: files
+  - id: shell
+  - id: bash
+    config:
+      jobs: false

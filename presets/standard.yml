@@ -5,6 +5,11 @@ plugins:
   - id: tools
     config:
       mask: []
+  - id: bash
+    config:
+      jobs: true
+  - id: search
+  - id: images
 
   # Other agents.
 
