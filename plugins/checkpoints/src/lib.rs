@@ -1,1 +1,72 @@
-//! Records the workspace before each turn.
+//! Workspace checkpoints: git trees in a store of the session's own.
+//!
+//! Git hashes, packs and compares. Which files count is decided here, so a checkpoint depends on
+//! no repository, and on nothing in one but its ignore rules.
+
+mod git;
+mod restore;
+mod scan;
+mod service;
+mod store;
+mod turns;
+
+use dashr_sdk::checkpoints::Checkpoints;
+use dashr_sdk::commands::{Command, Commands, Invocation};
+use dashr_sdk::host::Host;
+use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Sandbox;
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    /// Checkpoints are off in a workspace with more files than this, not counting ignored ones.
+    max_files: usize,
+    /// The same for their total size, in bytes.
+    max_bytes: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { max_files: 50_000, max_bytes: 256 << 20 }
+    }
+}
+
+/// Records the workspace's files before each turn, for `/diff` and `/rewind`.
+#[plugin(
+    name = "checkpoints",
+    inject = [Commands, Host, Sandbox],
+    provide = [Checkpoints],
+    smoke = include_str!("../smoke.yml"),
+)]
+async fn checkpoints(ctx: Context, config: Config) -> Result<()> {
+    let paths = ctx.service::<dyn Host>().await?.paths().await?;
+    let recorder = Arc::new(service::Recorder::new(paths, ctx.service().await?, config));
+    turns::register(&ctx, recorder.clone()).await?;
+    let description = "Show how the files have changed in this session, or since a turn";
+    let command = Command::new("diff", description, Callback::with(recorder.clone(), diff));
+    ctx.service::<dyn Commands>().await?.register(&ctx, command.with_usage("[TURN]")).await?;
+    ctx.provide::<dyn Checkpoints>(recorder).await?;
+    Ok(())
+}
+
+async fn diff(recorder: Arc<service::Recorder>, invocation: Invocation) -> Result<String> {
+    let session = &invocation.agent.session;
+    let listed = recorder.list(session).await?;
+    let turns: Vec<_> = listed.iter().filter_map(|it| Some((it.turn?, it.id))).collect();
+    let (Some(first), Some(last)) = (turns.first(), turns.last()) else {
+        return Ok("No checkpoint has been recorded. One is taken before each turn.".into());
+    };
+    let (turn, id) = match invocation.arguments.trim() {
+        "" => first,
+        given => turns.iter().find(|(turn, _)| given.parse() == Ok(*turn)).ok_or_else(|| {
+            let range = format!("{} to {}", first.0, last.0);
+            Code::InvalidArgs.error(format!("turn `{given}` has no checkpoint; name one of {range}"))
+        })?,
+    };
+    let diff = invocation.cancel.run(recorder.diff(session, *id)).await??;
+    Ok(match diff.changes.len() {
+        0 => format!("No file has changed since the start of turn {turn}."),
+        1 => format!("1 file has changed since the start of turn {turn}.\n{}", diff.patch),
+        count => format!("{count} files have changed since the start of turn {turn}.\n{}", diff.patch),
+    })
+}
