@@ -1,3 +1,6 @@
-//! The launcher as a supervisor.
+//! The launcher as the supervisor of a command.
 
-pub fn run_if_asked() {}
+/// Never returns if the sandbox started this process. No thread may be running yet.
+pub fn run_if_asked() {
+    dashr_sandbox::supervise_if_asked();
+}

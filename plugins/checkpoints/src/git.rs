@@ -72,7 +72,8 @@ impl Git {
             ("XDG_CONFIG_HOME", self.store.as_str()),
         ];
         let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        let foreign = inherited.filter(|name| name.starts_with("GIT_") && env.iter().all(|it| it.0 != name));
+        let foreign =
+            inherited.filter(|name| name.starts_with("GIT_") && env.iter().all(|it| it.0 != name));
         Process::new(self.program.as_str())
             .with_args(args.iter().map(|arg| (*arg).to_owned()).collect())
             .with_env_remove(foreign.collect())

@@ -60,13 +60,16 @@ async fn diff(recorder: Arc<service::Recorder>, invocation: Invocation) -> Resul
         "" => first,
         given => turns.iter().find(|(turn, _)| given.parse() == Ok(*turn)).ok_or_else(|| {
             let range = format!("{} to {}", first.0, last.0);
-            Code::InvalidArgs.error(format!("turn `{given}` has no checkpoint; name one of {range}"))
+            Code::InvalidArgs
+                .error(format!("turn `{given}` has no checkpoint; name one of {range}"))
         })?,
     };
     let diff = invocation.cancel.run(recorder.diff(session, *id)).await??;
     Ok(match diff.changes.len() {
         0 => format!("No file has changed since the start of turn {turn}."),
         1 => format!("1 file has changed since the start of turn {turn}.\n{}", diff.patch),
-        count => format!("{count} files have changed since the start of turn {turn}.\n{}", diff.patch),
+        count => {
+            format!("{count} files have changed since the start of turn {turn}.\n{}", diff.patch)
+        }
     })
 }

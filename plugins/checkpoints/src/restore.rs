@@ -50,7 +50,8 @@ pub async fn patch(git: &Git, from: &str, to: &str) -> Result<String> {
 /// Writes files of a tree into the work tree: the given ones, or else all.
 pub async fn check_out(git: &Git, tree: &str, paths: Option<&[&[u8]]>) -> Result<()> {
     let folder = tempfile::tempdir_in(&git.store)?;
-    let index = Utf8PathBuf::try_from(folder.path().join("index")).map_err(|it| it.into_io_error())?;
+    let index =
+        Utf8PathBuf::try_from(folder.path().join("index")).map_err(|it| it.into_io_error())?;
     let git = Git { index, ..git.clone() };
     git.run(&["read-tree", tree], b"").await?;
     let Some(paths) = paths else {
@@ -94,11 +95,16 @@ pub fn in_the_way(root: &Utf8Path, path: &[u8]) -> Vec<Vec<u8>> {
         true => vec![place],
         false => {
             let all = ignore::WalkBuilder::new(place).standard_filters(false).build().flatten();
-            let files = all.filter(|it| it.file_type().is_some_and(|it| it.is_file() || it.is_symlink()));
+            let files =
+                all.filter(|it| it.file_type().is_some_and(|it| it.is_file() || it.is_symlink()));
             files.map(ignore::DirEntry::into_path).collect()
         }
     };
-    places.iter().flat_map(|it| it.strip_prefix(root)).map(|it| it.as_os_str().as_bytes().into()).collect()
+    places
+        .iter()
+        .flat_map(|it| it.strip_prefix(root))
+        .map(|it| it.as_os_str().as_bytes().into())
+        .collect()
 }
 
 fn on_disk(root: &Utf8Path, path: &[u8]) -> PathBuf {

@@ -52,7 +52,9 @@ impl Recorder {
     async fn present(&self, git: &Git) -> Result<(String, Option<u64>)> {
         let found = scan(&self.paths, self.limits).await?;
         let tree = match store::entries(&git.store)?.pop() {
-            Some(last) if last.fingerprint.is_some() && last.fingerprint == found.fingerprint => last.tree,
+            Some(last) if last.fingerprint.is_some() && last.fingerprint == found.fingerprint => {
+                last.tree
+            }
             _ => store::write_tree(git, &found.paths).await?,
         };
         Ok((tree, found.fingerprint))
@@ -76,11 +78,14 @@ impl Checkpoints for Recorder {
     async fn list(&self, session: &Handle<dyn Session>) -> Result<Vec<Checkpoint>> {
         let _idle = self.busy.lock().await;
         let starts = session.read(Query::of::<TurnStart>()).await?;
-        let starts = starts.iter().filter_map(|it| Some((it.entry.record::<TurnStart>()?.turn, it.time)));
+        let starts =
+            starts.iter().filter_map(|it| Some((it.entry.record::<TurnStart>()?.turn, it.time)));
         let starts: HashMap<_, _> = starts.collect();
         // A fork's store also has the turns that it left out, whose numbers it uses again.
         let is_ours = |checkpoint: &Checkpoint| {
-            checkpoint.turn.is_none_or(|turn| starts.get(&turn).is_some_and(|it| *it <= checkpoint.time))
+            checkpoint
+                .turn
+                .is_none_or(|turn| starts.get(&turn).is_some_and(|it| *it <= checkpoint.time))
         };
         let entries = store::entries(&session.folder().await?.join(store::FOLDER))?;
         Ok(entries.into_iter().map(|entry| entry.checkpoint).filter(is_ours).collect())
@@ -112,7 +117,8 @@ impl Checkpoints for Recorder {
         let undo = store::add(&git, None, present, None)?;
 
         let is_removal = |change: &Difference| change.kind == ChangeKind::Removed;
-        let written: Vec<_> = changes.iter().filter(|it| !is_removal(it)).map(|it| &*it.path).collect();
+        let written: Vec<_> =
+            changes.iter().filter(|it| !is_removal(it)).map(|it| &*it.path).collect();
         restore::check_out(&git, &target, Some(&written)).await?;
         // The old ignore rules are back. What they cover was not recorded then, and is not new.
         let unlimited = Config { max_files: usize::MAX, max_bytes: u64::MAX };

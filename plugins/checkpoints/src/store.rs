@@ -55,7 +55,12 @@ pub fn entries(store: &Utf8Path) -> Result<Vec<Entry>> {
 }
 
 /// Adds a checkpoint to the list, in one step.
-pub fn add(git: &Git, turn: Option<u64>, tree: String, fingerprint: Option<u64>) -> Result<Checkpoint> {
+pub fn add(
+    git: &Git,
+    turn: Option<u64>,
+    tree: String,
+    fingerprint: Option<u64>,
+) -> Result<Checkpoint> {
     let (store, workspace) = (&git.store, git.work_tree.clone());
     let mut checkpoints = entries(store)?;
     let id = checkpoints.last().map_or(1, |last| last.checkpoint.id + 1);
