@@ -21,6 +21,7 @@ plugins:
   - id: environment
   - id: instructions
   - id: sandbox
+  - id: checkpoints
   - id: fs
   - id: files
   - id: shell
