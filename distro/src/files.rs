@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use dashr_preset::yaml;
 use dashr_sdk::{Code, Error, Result};
 use serde::de::DeserializeOwned;
@@ -12,6 +12,25 @@ use sha2::{Digest, Sha256};
 
 /// The version of both kinds of lockfile.
 pub(crate) const FORMAT: u32 = 1;
+
+/// A folder that is deleted when this is dropped.
+pub(crate) struct Scratch {
+    pub path: Utf8PathBuf,
+    _folder: tempfile::TempDir,
+}
+
+pub(crate) fn scratch_in(parent: &Utf8Path) -> Result<Scratch> {
+    let make = || {
+        std::fs::create_dir_all(parent)?;
+        let folder = tempfile::Builder::new().prefix(".dashr-").tempdir_in(parent)?;
+        let path = folder.path().canonicalize()?.try_into();
+        Ok(Scratch {
+            path: path.map_err(camino::FromPathBufError::into_io_error)?,
+            _folder: folder,
+        })
+    };
+    make().map_err(failed("make a folder in", parent))
+}
 
 pub(crate) fn sha256(path: &Utf8Path) -> io::Result<String> {
     let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);

@@ -1,17 +1,22 @@
 //! What makes DASHR a distribution: the bundled plugins and presets, the store of added plugins,
-//! and lockfiles.
+//! lockfiles, the scaffold for new plugins, and the check that they work together.
 
 mod bundled;
+pub mod check;
 mod files;
+pub mod install;
 mod lockfile;
 mod plan;
+pub mod scaffold;
 mod selection;
+mod source;
 mod store;
 
 pub use dashr_preset::{Catalog, Finder};
 pub use lockfile::Lockfile;
 pub use plan::{Plan, PlannedRow, Tree, finder, plan};
 pub use selection::{Override, Selection};
+pub use source::{Profile, Source};
 pub use store::{Added, Store};
 
 /// The `source` of a plugin that is linked into the launcher.

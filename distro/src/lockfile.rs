@@ -47,7 +47,7 @@ pub(crate) struct Locked {
 
 impl Lockfile {
     /// What the plan runs on this machine now.
-    pub fn of(paths: &Paths, plan: &Plan) -> Result<Self> {
+    pub fn of(paths: &Paths, plan: &Plan) -> Self {
         let (path, preset) = locate(paths, &plan.preset);
         let mut contents = Contents {
             version: FORMAT,
@@ -68,7 +68,7 @@ impl Lockfile {
             };
             contents.plugins.insert(row.plugin, locked);
         }
-        Ok(Self { path, preset, contents })
+        Self { path, preset, contents }
     }
 
     /// Beside the preset's file, or in the person's presets folder for a shipped preset.
@@ -109,6 +109,17 @@ impl Lockfile {
 }
 
 impl Contents {
+    pub fn check_core(&self, path: &Utf8Path, preset: &str) -> Result<()> {
+        if self.core == CORE_VERSION {
+            return Ok(());
+        }
+        Err(Code::Config.error(format!(
+            "{path} locks dashr {}, and this is {CORE_VERSION}; install that version, or run \
+             `dashr preset lock {preset}`",
+            self.core
+        )))
+    }
+
     fn facts(&self) -> BTreeMap<String, String> {
         let plugins = self.plugins.iter().map(|(name, it)| {
             // The same revision or checksum is the same code, wherever it was fetched from.

@@ -12,7 +12,15 @@ use serde_json::Value;
 use crate::{Added, BUNDLED, Lockfile, Selection, Store};
 
 /// Smallest first.
-pub(crate) const SHIPPED: [(&str, &str); 0] = [];
+pub(crate) const SHIPPED: [(&str, &str); 4] = [
+    ("minimal", include_str!("../../presets/minimal.yml")),
+    ("standard", include_str!("../../presets/standard.yml")),
+    ("rlm", include_str!("../../presets/rlm.yml")),
+    ("hybrid", include_str!("../../presets/hybrid.yml")),
+];
+
+/// The services that the launcher provides itself.
+pub(crate) const AMBIENT: [&str; 2] = [<dyn Host>::NAME, <dyn User>::NAME];
 
 /// A preset that has been checked, with its plugins loaded.
 #[derive(Clone)]
@@ -76,14 +84,13 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
         catalog,
     };
     if selection.locked {
-        Lockfile::of(paths, &plan)?.verify()?;
+        Lockfile::of(paths, &plan).verify()?;
     }
     Ok(plan)
 }
 
-/// The bundled plugins, for a launcher that provides `host` and `user`.
 pub(crate) fn bundled_catalog() -> Catalog {
-    let mut catalog = Catalog::new(&[<dyn Host>::NAME, <dyn User>::NAME]);
+    let mut catalog = Catalog::new(&AMBIENT);
     dashr_sdk::linked().into_iter().for_each(|plugin| catalog.insert(plugin, BUNDLED));
     catalog
 }

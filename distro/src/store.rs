@@ -104,13 +104,28 @@ impl Store {
     }
 
     /// Stores a library and its plugins, in place of any with their names or from their source.
-    #[expect(dead_code)]
-    pub(crate) fn insert(&self, library: &[u8], added: &[Added]) -> Result<()> {
+    pub(crate) fn insert(&self, library: &Utf8Path, added: &[Added]) -> Result<()> {
         let Some(first) = added.first() else { return Ok(()) };
+        let content = std::fs::read(library).map_err(failed("read", library))?;
         self.change(|plugins| {
             plugins.retain(|_, old| old.source != first.source);
             plugins.extend(added.iter().map(|it| (it.name.clone(), it.clone())));
-            files::replace(&self.path(&first.sha256), library)
+            files::replace(&self.path(&first.sha256), &content)
+        })
+    }
+
+    /// Gives another home the same plugins, as links that it can replace without harm.
+    pub(crate) fn mirror_in(&self, home: &Utf8Path) -> Result<()> {
+        let mirror = Self::new(home);
+        mirror.change(|plugins| {
+            for added in self.list()? {
+                let link = mirror.path(&added.sha256);
+                if !link.is_symlink() {
+                    std::os::unix::fs::symlink(self.path(&added.sha256), link)?;
+                }
+                plugins.insert(added.name.clone(), added);
+            }
+            Ok(())
         })
     }
 

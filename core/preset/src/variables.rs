@@ -37,6 +37,9 @@ impl Variables {
             }
             Shape::Map(entries) => entries
                 .iter()
+                .filter(|(key, it)| {
+                    !(it.node.is_null() && null_unsets(schema::of_key(schema, key)))
+                })
                 .map(|(key, it)| Ok((key, self.expand(&it.node, schema::of_key(schema, key))?)))
                 .collect(),
         }
@@ -100,6 +103,11 @@ pub(crate) fn escape(value: Value) -> Value {
         Value::Object(entries) => entries.into_iter().map(|(key, it)| (key, escape(it))).collect(),
         other => other,
     }
+}
+
+/// A null takes back an inherited value, unless it is a value of that key or the key is unknown.
+fn null_unsets(schema: &Value) -> bool {
+    schema.is_object() && !schema::types(schema).contains(&"null")
 }
 
 /// Text that does not read as another type stays text, and validation then says what was expected.

@@ -25,6 +25,19 @@ impl Row {
         kept.into_iter().map(|index| rows[index].clone()).collect()
     }
 
+    /// The rows that can run without those of a plugin.
+    pub fn independent_of(rows: &[Self], plugin: &str) -> Vec<Self> {
+        let (mut gone, mut kept): (Vec<_>, Vec<_>) =
+            rows.iter().partition(|row| row.plugin.manifest.name == plugin);
+        while let Some(provider) = gone.pop() {
+            let depends = |row: &mut &Self| {
+                row.injected().any(|slot| provider.provided().any(|it| it == slot))
+            };
+            gone.extend(kept.extract_if(.., depends));
+        }
+        kept.into_iter().cloned().collect()
+    }
+
     fn injected(&self) -> impl Iterator<Item = Slot<'_>> {
         self.plugin.manifest.inject.iter().map(|name| (name.as_str(), self.realms.get(name)))
     }

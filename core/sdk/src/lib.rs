@@ -32,6 +32,7 @@
 
 mod define;
 pub mod output;
+pub mod testkit;
 pub mod text;
 
 pub use dashr_api::*;
