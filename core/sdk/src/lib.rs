@@ -33,6 +33,7 @@
 mod define;
 pub mod output;
 pub mod testkit;
+pub mod search;
 pub mod text;
 
 pub use dashr_api::*;
