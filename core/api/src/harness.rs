@@ -19,6 +19,9 @@ pub trait Harness {
     /// is none, the `NOT_FOUND` error names those that exist.
     async fn find(&self, agent: &Agent, kind: Kind, name: &str) -> Result<Entry>;
 
+    /// The entries of a kind that an agent sees, from the narrowest scope to the widest.
+    async fn visible(&self, agent: &Agent, kind: Kind) -> Result<Vec<Entry>>;
+
     /// Every entry, newest first.
     async fn entries(&self, session: Option<String>) -> Result<Vec<Entry>>;
 
