@@ -47,7 +47,7 @@ struct Instructions {
 }
 
 /// Gives the model the AGENTS.md files that apply to its work.
-#[plugin(name = "instructions", inject = [Host, Prompt])]
+#[plugin(name = "instructions", inject = [Host, Prompt], smoke = include_str!("../smoke/instructions.yml"))]
 async fn instructions(ctx: Context, config: Config) -> Result<()> {
     let paths = ctx.service::<dyn Host>().await?.paths().await?;
     let this = Arc::new(Instructions {

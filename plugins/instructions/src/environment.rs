@@ -10,7 +10,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::{Fact, Prompt};
 
 /// Tells the model its workspace, the platform, the date and its depth.
-#[plugin(name = "environment", inject = [Host, Prompt])]
+#[plugin(name = "environment", inject = [Host, Prompt], smoke = include_str!("../smoke/environment.yml"))]
 async fn environment(ctx: Context) -> Result<()> {
     let workspace = ctx.service::<dyn Host>().await?.paths().await?.workspace;
     let prompt = ctx.service::<dyn Prompt>().await?;

@@ -5,3 +5,4 @@
 mod agents_md;
 mod environment;
 mod files;
+mod skills;

@@ -1,0 +1,167 @@
+//! Finds the skills on disk, and notices when they change.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
+
+use dashr_sdk::prelude::*;
+use dashr_sdk::search::Terms;
+use dashr_sdk::text::{headline, inert};
+use dashr_sdk::user::Notice;
+
+use super::format;
+use crate::files::{self, Stamp};
+
+const SPELLINGS: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
+const MAX_FILE_BYTES: usize = 1 << 20;
+/// People clone whole collections into a skills folder, and these group their skills.
+const MAX_DEPTH: usize = 3;
+/// A link to some huge folder must not stall every request.
+const MAX_FOLDERS: usize = 10_000;
+
+pub struct Skill {
+    pub name: String,
+    pub description: String,
+    /// Its SKILL.md. A shipped skill has none.
+    pub path: Option<Utf8PathBuf>,
+    pub body: String,
+    /// The Python packages that it brings.
+    pub packages: Vec<Utf8PathBuf>,
+    terms: OnceLock<Terms>,
+}
+
+pub struct Library {
+    /// The folders that hold skills, nearest first.
+    roots: Vec<Utf8PathBuf>,
+    /// What each SKILL.md gave when it had that stamp.
+    files: HashMap<Utf8PathBuf, (Stamp, Result<Arc<Skill>>)>,
+    /// The folders in which a skill can appear, and the broken files, as they last were.
+    watched: Vec<(Utf8PathBuf, Option<Stamp>)>,
+    /// The nearest skill of each name, nearest first.
+    pub skills: Vec<Arc<Skill>>,
+}
+
+impl Skill {
+    pub fn new(name: &str, description: &str, body: String) -> Self {
+        let (name, description) = (headline(name, 64), headline(description, 1024));
+        Self { name, description, body, path: None, packages: Vec::new(), terms: OnceLock::new() }
+    }
+
+    pub fn terms(&self) -> &Terms {
+        self.terms.get_or_init(|| Terms::of(&format!("{0} {0} {1}", self.name, self.description)))
+    }
+
+    /// Whether it is called so, or its folder is.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name) || self.path.as_deref().is_some_and(is_in(name))
+    }
+}
+
+impl Library {
+    pub fn new(roots: Vec<Utf8PathBuf>) -> Self {
+        Self { roots, files: HashMap::new(), watched: Vec::new(), skills: Vec::new() }
+    }
+
+    /// Whether a skill may have come or gone. An edit to a sound one shows only in a scan.
+    pub fn is_stale(&self) -> bool {
+        self.watched.is_empty() || self.watched.iter().any(|(path, was)| Stamp::of(path) != *was)
+    }
+
+    /// Why the skill in a folder of this name was skipped.
+    pub fn fault_of(&self, name: &str) -> Option<Error> {
+        let mut named = self.files.iter().filter(|(path, _)| is_in(name)(path));
+        named.find_map(|(_, (_, skill))| skill.as_ref().err().cloned())
+    }
+
+    /// Looks at every skill, and reads those that have changed. A broken one is named once.
+    pub async fn scan(&mut self, ctx: &Context) {
+        let (mut found, mut watched) = (Vec::new(), Vec::new());
+        for root in &self.roots {
+            walk(root, MAX_DEPTH, &mut found, &mut watched);
+        }
+        let (mut files, mut skills) = (HashMap::new(), Vec::new());
+        for (path, stamp) in found {
+            let skill = match self.files.get(&path) {
+                Some((known, skill)) if *known == stamp => skill.clone(),
+                _ => load(ctx, &path).await,
+            };
+            match &skill {
+                Ok(skill) => skills.push(with_packages(skill)),
+                Err(_) => watched.push((path.clone(), Some(stamp))),
+            }
+            files.insert(path, (stamp, skill));
+        }
+        skills.extend(shipped());
+        let mut names = HashSet::new();
+        skills.retain(|skill| names.insert(skill.name.to_lowercase()));
+        (self.files, self.watched, self.skills) = (files, watched, skills);
+    }
+}
+
+fn is_in(name: &str) -> impl Fn(&Utf8Path) -> bool {
+    move |path| path.parent().and_then(Utf8Path::file_name) == Some(name)
+}
+
+fn walk(
+    folder: &Utf8Path,
+    depth: usize,
+    found: &mut Vec<(Utf8PathBuf, Stamp)>,
+    watched: &mut Vec<(Utf8PathBuf, Option<Stamp>)>,
+) {
+    watched.push((folder.to_owned(), Stamp::of(folder)));
+    for inner in subfolders(folder) {
+        match files::find(&inner, &SPELLINGS) {
+            Some(file) => found.push(file),
+            None if depth > 1 && watched.len() < MAX_FOLDERS => {
+                walk(&inner, depth - 1, found, watched);
+            }
+            None => {}
+        }
+    }
+}
+
+fn subfolders(folder: &Utf8Path) -> Vec<Utf8PathBuf> {
+    let entries = folder.read_dir_utf8().into_iter().flatten().flatten();
+    let mut folders: Vec<_> = entries
+        .filter(|it| !it.file_name().starts_with('.') && it.file_name() != "node_modules")
+        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink()))
+        .map(|it| it.into_path())
+        .collect();
+    folders.sort();
+    folders
+}
+
+async fn load(ctx: &Context, path: &Utf8Path) -> Result<Arc<Skill>> {
+    let loaded = files::read(ctx, path, MAX_FILE_BYTES).await.and_then(|file| {
+        if file.is_cut {
+            return Err(Code::TooLarge.error("it is over 1 MiB; move the bulk to other files"));
+        }
+        let document =
+            format::parse(&file.text).map_err(|fault| Code::Failed.error(fault.to_string()))?;
+        let folder = path.parent().and_then(Utf8Path::file_name).unwrap_or_default();
+        let name = document.name.as_deref().unwrap_or(folder);
+        let skill = Skill::new(name, &document.description, document.body);
+        Ok(Arc::new(Skill { path: Some(path.to_owned()), ..skill }))
+    });
+    let loaded = loaded.map_err(|error| error.context(format!("the skill {path} is skipped")));
+    if let Err(error) = &loaded {
+        ctx.emit(Notice::warning(inert(&error.message))).await;
+    }
+    loaded
+}
+
+/// The skill with the packages that are in its `src` folder now.
+fn with_packages(skill: &Arc<Skill>) -> Arc<Skill> {
+    let source = skill.path.as_ref().map(|path| path.with_file_name("src"));
+    let mut packages = source.map(|folder| subfolders(&folder)).unwrap_or_default();
+    packages.retain(|package| package.join("__init__.py").is_file());
+    if packages.is_empty() {
+        return skill.clone();
+    }
+    let copy = Skill::new(&skill.name, &skill.description, skill.body.clone());
+    Arc::new(Skill { path: skill.path.clone(), packages, ..copy })
+}
+
+fn shipped() -> Option<Arc<Skill>> {
+    let document = format::parse(include_str!("skill-creator.md")).ok()?;
+    Some(Arc::new(Skill::new(&document.name?, &document.description, document.body)))
+}
