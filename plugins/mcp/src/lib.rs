@@ -1,1 +1,37 @@
 //! Tools from MCP servers.
+
+mod config;
+mod connection;
+mod names;
+mod result;
+mod server;
+
+use std::time::Duration;
+
+use dashr_sdk::prelude::*;
+use dashr_sdk::prompt::{Fact, Prompt};
+use dashr_sdk::sandbox::Sandbox;
+use dashr_sdk::tools::Tools;
+
+use crate::config::Config;
+use crate::server::Server;
+
+const ORDER: i32 = 90;
+/// With the rest of the start, this keeps the first request within 2 s. A slower server's tools
+/// arrive when they are ready.
+const START_WAIT: Duration = Duration::from_millis(1_700);
+
+/// Offers the tools of one MCP server, on stdio or streamable HTTP.
+#[plugin(name = "mcp", inject = [Prompt, Sandbox, Tools], smoke = include_str!("../smoke.yml"))]
+async fn mcp(ctx: Context, config: Config) -> Result<()> {
+    let ctx = ctx.ordered(ORDER);
+    let server = Server::new(&ctx, config)?;
+    let status = Callback::with(server.clone(), |server, _| async move { Ok(server.status()) });
+    let fact = Fact::new(format!("mcp:{}", ctx.row()), status);
+    ctx.service::<dyn Prompt>().await?.fact(&ctx, fact).await?;
+    ctx.defer("MCP connection", server.clone().close()).await?;
+    let tried = Cancel::new();
+    ctx.spawn("MCP tool list", server.follow(tried.guard())).await?;
+    drop(tokio::time::timeout(START_WAIT, tried.cancelled()).await);
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! One connection to a server, with its process if it has one.
+
+use std::collections::VecDeque;
+use std::process::Stdio;
+use std::time::Duration;
+
+use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Sandbox;
+use dashr_sdk::text::{clip, inert};
+use parking_lot::Mutex;
+use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
+use rmcp::service::{NotificationContext, RunningService};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::{ClientHandler, Peer, RoleClient, ServiceExt};
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStderr};
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use crate::config::Endpoint;
+
+/// How long a server gets to end by itself, once its input is closed.
+const FAREWELL: Duration = Duration::from_millis(500);
+const STDERR_BYTES: usize = 1_000;
+
+/// Dropping it kills the server's process.
+pub struct Connection {
+    service: RunningService<RoleClient, Client>,
+    child: Option<Child>,
+    stderr: Stderr,
+}
+
+/// The end of what a server wrote to stderr, which usually says why it died.
+#[derive(Clone, Default)]
+pub struct Stderr {
+    tail: Arc<Mutex<VecDeque<u8>>>,
+    ended: Cancel,
+}
+
+struct Client {
+    list_changed: Arc<Notify>,
+}
+
+impl Connection {
+    pub async fn open(
+        ctx: &Context,
+        endpoint: &Endpoint,
+        list_changed: Arc<Notify>,
+    ) -> Result<Self> {
+        let (client, stderr) = (Client { list_changed }, Stderr::default());
+        let (service, child) = match endpoint {
+            Endpoint::Stdio(process) => {
+                let wrapped = ctx.service::<dyn Sandbox>().await?.wrap(process.clone()).await?;
+                let mut command = tokio::process::Command::from(wrapped.command());
+                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+                // Ctrl-C at the terminal interrupts a turn, and must not reach the server.
+                #[cfg(unix)]
+                command.process_group(0);
+                let mut child = command.kill_on_drop(true).spawn()?;
+                let (Some(input), Some(output), Some(errors)) =
+                    (child.stdin.take(), child.stdout.take(), child.stderr.take())
+                else {
+                    return Err(Code::Failed.error("its process has no pipes"));
+                };
+                tokio::spawn(stderr.clone().drain(errors));
+                (client.serve((output, input)).await, Some(child))
+            }
+            Endpoint::Http { url, headers } => {
+                stderr.ended.cancel();
+                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                    .custom_headers(headers.clone());
+                let transport = StreamableHttpClientTransport::with_client(http().await?, config);
+                (client.serve(transport).await, None)
+            }
+        };
+        match service {
+            Ok(service) => Ok(Self { service, child, stderr }),
+            Err(error) => Err(Code::Unavailable.error(stderr.explain(endpoint, &error).await)),
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.service.peer().is_transport_closed()
+    }
+
+    /// What a request needs, so that requests can overlap.
+    pub fn line(&self) -> (Peer<RoleClient>, Stderr) {
+        (self.service.peer().clone(), self.stderr.clone())
+    }
+
+    /// Ends it politely: a server may have work to save, or a session to free.
+    pub async fn close(mut self) {
+        drop(self.service.close_with_timeout(FAREWELL).await);
+        if let Some(child) = &mut self.child
+            && timeout(FAREWELL, child.wait()).await.is_err()
+        {
+            drop(child.kill().await);
+        }
+    }
+}
+
+impl Stderr {
+    /// Why a connection failed: the server's own last words, or else the deepest cause.
+    pub async fn explain(
+        &self,
+        endpoint: &Endpoint,
+        error: &(dyn std::error::Error + Sync),
+    ) -> String {
+        drop(timeout(FAREWELL, self.ended.cancelled()).await);
+        let tail = String::from_utf8_lossy(self.tail.lock().make_contiguous()).into_owned();
+        if !tail.trim().is_empty() {
+            return format!("its last words were: {}", inert(tail.trim()));
+        }
+        let first: &dyn std::error::Error = error;
+        let cause = std::iter::successors(Some(first), |cause| cause.source()).last();
+        let cause = cause.unwrap_or(first).to_string();
+        let cause = match endpoint {
+            // The address may hold a key.
+            Endpoint::Http { url, .. } => cause.replace(url.as_str(), url.host_str().unwrap_or("")),
+            Endpoint::Stdio(_) => cause,
+        };
+        inert(&clip(&cause, 400))
+    }
+
+    /// Reads until the process ends, so that a talkative server never blocks.
+    async fn drain(self, mut pipe: ChildStderr) {
+        let _ended = self.ended.guard();
+        let mut buffer = vec![0; 8192];
+        while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+            let mut tail = self.tail.lock();
+            tail.extend(&buffer[..count]);
+            let excess = tail.len().saturating_sub(STDERR_BYTES);
+            tail.drain(..excess);
+        }
+    }
+}
+
+impl ClientHandler for Client {
+    fn get_info(&self) -> ClientConfig {
+        let mut info = ClientConfig::default();
+        info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        info.client_info = Implementation::new("dashr", env!("CARGO_PKG_VERSION"));
+        info
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.list_changed.notify_one();
+    }
+}
+
+async fn http() -> Result<reqwest::Client> {
+    // It fails only if a provider is installed already.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
+    drop(rustls::crypto::ring::default_provider().install_default());
+    // The headers hold keys, which must not follow a redirect to another host.
+    let policy = reqwest::redirect::Policy::custom(|attempt| match attempt.previous() {
+        [first] if first.origin() == attempt.url().origin() => attempt.follow(),
+        _ => attempt.stop(),
+    });
+    let built = tokio::task::spawn_blocking(|| reqwest::Client::builder().redirect(policy).build());
+    built.await?.map_err(|error| Code::Failed.error(error.to_string()))
+}
