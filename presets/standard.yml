@@ -14,3 +14,7 @@ plugins:
   # Other agents.
 
   # The workbench.
+  - id: harness
+  - id: skills
+  - id: planning
+  - id: web
