@@ -1,0 +1,153 @@
+//! What one summary replaced, read from the log.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use dashr_sdk::agents::records::CallResult;
+use dashr_sdk::compaction::{Summarised, transcribe};
+use dashr_sdk::message::{Message, Role};
+use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::{Logged, Query, Record, Session};
+use dashr_sdk::tools::{FileOp, NestedCall};
+
+use crate::words::{Bag, Splitter};
+
+pub const CHANGED: &str = "changed ";
+pub const READ: &str = "read ";
+/// A cell can make many thousands of calls, so their events are read a batch at a time.
+const BATCH: usize = 1_000;
+
+/// The messages in their order on the surface, then the files.
+#[derive(Default)]
+pub struct Archive {
+    pub items: Vec<Item>,
+    bags: OnceLock<Vec<Bag>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Item {
+    pub seq: u64,
+    pub bucket: Bucket,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Bucket {
+    UserRequests,
+    AssistantResponses,
+    ToolResults,
+    FileOps,
+}
+
+impl Archive {
+    pub fn new(mut items: Vec<Item>) -> Self {
+        items.iter_mut().for_each(|item| item.text.shrink_to_fit());
+        Self { items, bags: OnceLock::new() }
+    }
+
+    /// The originals of these nodes.
+    pub async fn of_nodes(session: &dyn Session, nodes: &[u64]) -> Result<Self> {
+        Ok(Self::new(originals(session, nodes).await?.iter().filter_map(Item::of).collect()))
+    }
+
+    /// The originals of these nodes, and the files touched since the nodes of the archive before.
+    pub async fn of_span(session: &dyn Session, nodes: &[u64], before: &[u64]) -> Result<Self> {
+        let end = |events: &[Logged]| {
+            let messages = events.iter().filter(|event| event.entry.replaces.is_none());
+            messages.map(|event| event.seq + 1).max().unwrap_or(0)
+        };
+        let from = end(&originals(session, before).await?);
+        let events = originals(session, nodes).await?;
+        let mut items: Vec<_> = events.iter().filter_map(Item::of).collect();
+        items.extend(file_ops(session, from, end(&events)).await?);
+        Ok(Self::new(items))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.items.iter().map(|item| item.text.len() + size_of::<Item>()).sum()
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(|item| item.bucket != Bucket::FileOps)
+    }
+
+    pub fn bucket(&self, bucket: Bucket) -> impl DoubleEndedIterator<Item = &Item> {
+        self.items.iter().filter(move |item| item.bucket == bucket)
+    }
+
+    /// The words of each item. They are counted at the first word query.
+    pub fn bags(&self) -> &[Bag] {
+        self.bags.get_or_init(|| {
+            let mut splitter = Splitter::default();
+            self.items.iter().map(|item| splitter.bag(&item.text)).collect()
+        })
+    }
+}
+
+impl Item {
+    fn of(event: &Logged) -> Option<Self> {
+        let message = event.entry.message.as_deref()?;
+        Some(Self { seq: event.seq, bucket: Bucket::of(message), text: transcribe(message) })
+    }
+}
+
+impl Bucket {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UserRequests => "user_requests",
+            Self::AssistantResponses => "assistant_responses",
+            Self::ToolResults => "tool_results",
+            Self::FileOps => "file_ops",
+        }
+    }
+
+    fn of(message: &Message) -> Self {
+        match message.role {
+            Role::Assistant => Self::AssistantResponses,
+            Role::User if message.is_request() => Self::UserRequests,
+            _ => Self::ToolResults,
+        }
+    }
+}
+
+/// The events behind these nodes. A pruned copy or a tagged summary leads back to what it copied.
+async fn originals(session: &dyn Session, nodes: &[u64]) -> Result<Vec<Logged>> {
+    let (mut found, mut wanted) = (Vec::new(), nodes.to_vec());
+    while !wanted.is_empty() {
+        for event in session.read(Query::new().with_seqs(std::mem::take(&mut wanted))).await? {
+            let entry = &event.entry;
+            if entry.replaces.is_some() && entry.kind != Summarised::TYPE {
+                wanted.extend(entry.sources.iter().filter(|source| **source < event.seq));
+            } else if entry.message.is_some() {
+                found.push(event);
+            }
+        }
+    }
+    // A summary stands for all that is older, so it comes first.
+    found.sort_by_key(|event| (event.entry.replaces.is_none(), event.seq));
+    found.dedup_by_key(|event| event.seq);
+    Ok(found)
+}
+
+/// An item for the first read and the first change of each file.
+async fn file_ops(session: &dyn Session, mut from: u64, before: u64) -> Result<Vec<Item>> {
+    let query = Query::new().with_types(vec![NestedCall::TYPE.into(), CallResult::TYPE.into()]);
+    let query = query.with_before(before).with_limit(BATCH);
+    let (mut items, mut listed) = (Vec::new(), HashSet::new());
+    loop {
+        let events = session.read(query.clone().with_from(from)).await?;
+        for event in &events {
+            from = event.seq + 1;
+            for file in Vec::<FileOp>::deserialize(&event.entry.data["files"]).unwrap_or_default() {
+                let text = format!("{}{}", if file.changed { CHANGED } else { READ }, file.path);
+                if listed.insert(text.clone()) {
+                    items.push(Item { seq: event.seq, bucket: Bucket::FileOps, text });
+                }
+            }
+        }
+        if events.len() < BATCH {
+            return Ok(items);
+        }
+    }
+}

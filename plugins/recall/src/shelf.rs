@@ -1,0 +1,104 @@
+//! One agent's archives: from memory, else from a trunk, else from the log.
+
+use dashr_sdk::compaction::{Pruned, Summarised};
+use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::{Query, Session};
+use dashr_sdk::user::Notice;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::spawn_blocking;
+
+use crate::archive::Archive;
+use crate::trunk::{Stamp, Trunks};
+
+/// The number under which results that are pruned, and in no archive yet, are searched.
+pub const PRUNED: usize = 0;
+
+pub struct Shelf {
+    ctx: Context,
+    session: Handle<dyn Session>,
+    trunks: Trunks,
+    memory: Arc<Semaphore>,
+    /// The Nth summary of the log is `ctx-N`, so a tag never changes its meaning.
+    volumes: Vec<Volume>,
+    pruned: (Vec<u64>, Arc<Archive>),
+    has_warned: bool,
+}
+
+struct Volume {
+    stamp: Stamp,
+    nodes: Vec<u64>,
+    loaded: Option<(Arc<Archive>, OwnedSemaphorePermit)>,
+}
+
+impl Shelf {
+    pub fn new(
+        ctx: Context,
+        session: Handle<dyn Session>,
+        trunks: Trunks,
+        memory: Arc<Semaphore>,
+    ) -> Self {
+        let (volumes, pruned) = Default::default();
+        Self { ctx, session, trunks, memory, volumes, pruned, has_warned: false }
+    }
+
+    /// Learns of new summaries, and returns the newest one's number and seq.
+    pub async fn refresh(&mut self) -> Result<Option<(usize, u64)>> {
+        let from = self.volumes.last().map_or(0, |volume| volume.stamp.seq + 1);
+        for event in self.session.read(Query::of::<Summarised>().with_from(from)).await? {
+            let stamp = Stamp { seq: event.seq, time: event.time };
+            self.volumes.push(Volume { stamp, nodes: event.entry.sources, loaded: None });
+        }
+        Ok(self.volumes.last().map(|volume| (self.volumes.len(), volume.stamp.seq)))
+    }
+
+    pub fn count(&self) -> usize {
+        self.volumes.len()
+    }
+
+    /// An archive. It stays in memory if there is room, and none is evicted for it: each search
+    /// reads them all in order, so eviction would leave nothing warm.
+    pub async fn open(&mut self, number: usize) -> Result<Arc<Archive>> {
+        if number == PRUNED {
+            return self.pruned().await;
+        }
+        let volume = &self.volumes[number - 1];
+        if let Some((archive, _)) = &volume.loaded {
+            return Ok(archive.clone());
+        }
+        let (trunks, stamp) = (self.trunks.clone(), volume.stamp);
+        let archive = match spawn_blocking(move || trunks.read(number, stamp)).await? {
+            Some(archive) => Arc::new(archive),
+            None => self.store(number).await?,
+        };
+        let bytes = archive.bytes().try_into().unwrap_or(u32::MAX);
+        let permit = self.memory.clone().try_acquire_many_owned(bytes).ok();
+        self.volumes[number - 1].loaded = permit.map(|permit| (archive.clone(), permit));
+        Ok(archive)
+    }
+
+    /// Builds an archive from the log, and tries to write its trunk.
+    pub async fn store(&mut self, number: usize) -> Result<Arc<Archive>> {
+        let (earlier, volume) = (&self.volumes[..number - 1], &self.volumes[number - 1]);
+        let before = earlier.last().map_or(&[][..], |volume| &volume.nodes);
+        let archive = Arc::new(Archive::of_span(&*self.session, &volume.nodes, before).await?);
+        let (trunks, stamp, copy) = (self.trunks.clone(), volume.stamp, archive.clone());
+        if let Err(error) = spawn_blocking(move || trunks.write(number, stamp, &copy)).await?
+            && !std::mem::replace(&mut self.has_warned, true)
+        {
+            let text = format!("Cannot write to `trunks/` ({error}), so recall will read the log.");
+            self.ctx.emit(Notice::warning(text)).await;
+        }
+        Ok(archive)
+    }
+
+    async fn pruned(&mut self) -> Result<Arc<Archive>> {
+        let surface = self.session.surface().await?.iter().map(|node| node.seq).collect::<Vec<_>>();
+        let copies = self.session.read(Query::of::<Pruned>().with_seqs(surface)).await?;
+        let nodes: Vec<_> = copies.iter().map(|event| event.seq).collect();
+        if self.pruned.0 != nodes {
+            let archive = Archive::of_nodes(&*self.session, &nodes).await?;
+            self.pruned = (nodes, Arc::new(archive));
+        }
+        Ok(self.pruned.1.clone())
+    }
+}
