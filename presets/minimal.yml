@@ -16,6 +16,7 @@ plugins:
   - id: llm
   - id: providers
   - id: retry
+  - id: compaction
 
   # The workspace.
   - id: environment

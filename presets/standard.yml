@@ -10,6 +10,7 @@ plugins:
       jobs: true
   - id: search
   - id: images
+  - id: recall
 
   # Other agents.
 
