@@ -81,8 +81,13 @@ impl Launch {
         let resumed = session_to_resume(&self.paths, flags).await?;
         let recorded = resumed.as_ref().and_then(|header| header.preset.clone());
         let plan = self.plan(flags.selection(recorded)?).await?;
-        self.tree.reconcile(plan.clone()).await?;
+        self.apply(&plan).await?;
         Ok(Mounted { plan, resumed })
+    }
+
+    /// Makes a plan's rows the running ones.
+    pub async fn apply(&self, plan: &Plan) -> Result<()> {
+        self.tree.reconcile(plan.clone()).await
     }
 
     /// A preset's URL and limits describe its own model. When the flags choose another provider,

@@ -21,7 +21,7 @@ use crate::launch::Launch;
 use crate::{host, stdout};
 pub use input::Task;
 pub use progress::{Detail, Progress};
-use signals::Signals;
+pub use signals::{INTERRUPT, Signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -169,7 +169,7 @@ impl Ending {
         match self.outcome.status {
             Status::Completed => ExitCode::SUCCESS,
             Status::Limit => LIMIT.into(),
-            Status::Interrupted => (128 + self.signal.unwrap_or(signals::INTERRUPT)).into(),
+            Status::Interrupted => (128 + self.signal.unwrap_or(INTERRUPT)).into(),
             _ => FAILED.into(),
         }
     }

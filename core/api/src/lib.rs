@@ -18,5 +18,6 @@ pub mod sandbox;
 pub mod schema;
 pub mod sessions;
 pub mod shell;
+pub mod subagents;
 pub mod tools;
 pub mod user;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use camino::Utf8PathBuf;
 use dashr_macros::{core_service as service, data};
 use dashr_registry::{Context, Effect, Event, Scope, Waterfall};
-use dashr_wire::{Callback, Cancel, Error, Result};
+use dashr_wire::{Callback, Cancel, Error, Handle, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -68,6 +68,9 @@ pub struct Spec {
     pub concurrent: bool,
     /// An argument that names a file. A cell's calls that name one file run in the order made.
     pub ordered_by: Option<String>,
+    /// An argument that may be a list, which then gives a list in the same order. A cell may make
+    /// a call with a long one as several calls, so that the launcher never holds it whole.
+    pub batched_by: Option<String>,
     /// Whether a catalog gives its name alone.
     #[optional]
     pub name_only: bool,
@@ -201,6 +204,15 @@ impl Tool {
             async move { Output::of(&running?.await?) }
         });
         Self::new(Spec::typed::<A, R>(name, description), run)
+    }
+
+    /// A tool that passes its arguments on to another, through the pipeline.
+    pub fn alias(spec: Spec, tools: Handle<dyn Tools>, target: &str) -> Self {
+        let forward = |(tools, target): (Handle<dyn Tools>, String), mut call: Call| async move {
+            let arguments = call.arguments.take();
+            tools.call(call.nested(&target, arguments)).await
+        };
+        Self::new(spec, Callback::with((tools, target.to_owned()), forward))
     }
 
     /// Lets direct calls of it overlap.

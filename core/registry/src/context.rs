@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::port::Port;
-use crate::{Fiber, Mount, Scope};
+use crate::{Fiber, Manifest, Mount, Plugin, Scope};
 
 /// The owner of whatever is registered through it. Clones are cheap.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,6 +81,28 @@ impl Context {
     /// Runs a plugin as a child of this context. It starts once its services have providers.
     pub async fn mount(&self, mount: Mount) -> Result<Handle<dyn Fiber>> {
         self.port.mount(mount, self.scope.clone()).await
+    }
+
+    /// Runs `setup` whenever a service that is not injected has a provider, and undoes its
+    /// effects when that provider leaves. `setup` gets its own clone of `state` each time.
+    pub async fn whenever<S, T, F>(
+        &self,
+        state: T,
+        setup: fn(T, Self, Handle<S>) -> F,
+    ) -> Result<Handle<dyn Fiber>>
+    where
+        S: Service + ?Sized,
+        T: Clone + Send + Sync + 'static,
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let order = self.order;
+        let apply = Callback::with(state, move |state, (ctx, _): (Self, _)| async move {
+            let service = ctx.service().await?;
+            setup(state, ctx.ordered(order), service).await
+        });
+        let manifest = Manifest::new(format!("{} with {}", self.row, S::NAME), "");
+        let plugin = Plugin::new(manifest.with_inject(vec![S::NAME.into()]), apply);
+        self.mount(Mount::new(self.row(), plugin)).await
     }
 
     /// Runs `undo` when this context is disposed, or at once if that has begun, which is an error.

@@ -32,8 +32,8 @@
 
 mod define;
 pub mod output;
-pub mod testkit;
 pub mod search;
+pub mod testkit;
 pub mod text;
 
 pub use dashr_api::*;

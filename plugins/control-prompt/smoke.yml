@@ -1,0 +1,4 @@
+preset: rlm
+script:
+  replies:
+    - {expect_in_request: ["`ipython` is your only tool", ToolCallError], say: Done.}
