@@ -1,3 +1,5 @@
 name: rlm
 description: One tool, a persistent IPython kernel, in which every other is a function
 extends: standard
+plugins:
+  - id: control-prompt

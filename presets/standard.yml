@@ -13,6 +13,9 @@ plugins:
   - id: recall
 
   # Other agents.
+  - id: subagent
+  - id: workflow
+  - id: llm-query
 
   # The workbench.
   - id: harness
