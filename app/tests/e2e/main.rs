@@ -12,8 +12,9 @@ mod workbench;
 
 use dashr_testbed::Bed;
 
+/// A scratch machine for the binary that Cargo built, or for the one that `DASHR_BIN` names.
 fn bed() -> Bed {
-    Bed::new(env!("CARGO_BIN_EXE_dashr"))
+    Bed::new(std::env::var_os("DASHR_BIN").unwrap_or(env!("CARGO_BIN_EXE_dashr").into()))
 }
 
 /// Checks that a text holds each of the parts.
