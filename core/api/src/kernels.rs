@@ -3,6 +3,8 @@
 //! A kernel starts when it is first needed, from the agent's snapshot if there is one, and ends
 //! with the agent. Nothing here assumes that it runs on this machine.
 
+mod python;
+
 use std::sync::Arc;
 
 use camino::Utf8PathBuf;
@@ -10,6 +12,7 @@ use dashr_macros::{core_service as service, data};
 use dashr_registry::{Context, Effect};
 use dashr_wire::{Callback, Cancel, Result};
 
+pub use self::python::{Parameter, function_name, identifier, literal, parameters, type_of};
 use crate::agents::Agent;
 use crate::message::Image;
 use crate::tools::{Call, Output, Spec};
@@ -131,31 +134,4 @@ pub struct Finding {
     pub detail: String,
     /// What to do about it, if it is a fault.
     pub fix: Option<String>,
-}
-
-/// The name of a tool's function in a cell: a Python identifier that is no keyword.
-///
-/// ```
-/// use dashr_api::{kernels::function_name, tools::Spec};
-///
-/// let spec = Spec::new("mcp__docs__get-page", "", serde_json::json!({}));
-/// assert_eq!(function_name(&spec), "mcp__docs__get_page");
-/// ```
-pub fn function_name(spec: &Spec) -> String {
-    identifier(spec.function_name.as_deref().unwrap_or(&spec.name))
-}
-
-/// The Python identifier that stands for a name of a tool or an argument.
-pub fn identifier(name: &str) -> String {
-    const KEYWORDS: &str = "False None True and as assert async await break class continue def \
-        del elif else except finally for from global if import in is lambda nonlocal not or pass \
-        raise return try while with yield";
-    let mut identifier = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
-    if !identifier.starts_with(|it: char| !it.is_ascii_digit()) {
-        identifier.insert(0, '_');
-    }
-    if KEYWORDS.split(' ').any(|keyword| keyword == identifier) {
-        identifier.push('_');
-    }
-    identifier
 }

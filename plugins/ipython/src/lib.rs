@@ -1,1 +1,70 @@
-//! Local IPython kernels, forked from a template.
+//! Local IPython kernels, forked from a template that has imported everything.
+//!
+//! ```text
+//! service -> seat (one an agent) -> kernel (one a process) -> jupyter: cells
+//!               |                                          -> link:    tool calls, questions
+//!               +-> store: its snapshot                    -> output:  what it prints
+//! ```
+//!
+//! The other side of each socket is in `python/dashr_kernel`.
+
+mod calls;
+mod cell;
+mod environment;
+mod images;
+mod inheritance;
+mod installer;
+mod jupyter;
+mod kernel;
+mod lifecycle;
+mod link;
+mod news;
+mod output;
+mod pool;
+mod restore;
+mod seat;
+mod service;
+mod store;
+mod template;
+mod writer;
+
+use dashr_sdk::host::Host;
+use dashr_sdk::kernels::Kernels;
+use dashr_sdk::prelude::*;
+use dashr_sdk::prompt::Prompt;
+use dashr_sdk::sandbox::Sandbox;
+
+/// The packages of every kernel's environment, one `name==version` a line. The kernel subclasses
+/// ipykernel and IPython, so it works with exactly these.
+pub const PINNED_PACKAGES: &str = include_str!("../requirements.txt");
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    /// More packages for the kernel's environment, as pip takes them: `numpy`, `pandas==2.3.0`.
+    packages: Vec<String>,
+    /// The most bytes that one variable may take in a snapshot.
+    max_variable_bytes: u64,
+    /// How many seconds a child agent that has finished keeps its kernel.
+    idle_seconds: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { packages: Vec::new(), max_variable_bytes: 1 << 30, idle_seconds: 2 }
+    }
+}
+
+/// Gives each agent a persistent IPython kernel on this machine, inside the sandbox.
+#[plugin(
+    name = "ipython",
+    inject = [Host, Prompt, Sandbox],
+    provide = [Kernels],
+    smoke = include_str!("../smoke.yml")
+)]
+async fn ipython(ctx: Context, config: Config) -> Result<()> {
+    let local = service::Local::new(pool::Pool::new(&ctx, config).await?);
+    lifecycle::follow(&ctx, &local).await?;
+    ctx.provide::<dyn Kernels>(Arc::new(local)).await?;
+    Ok(())
+}

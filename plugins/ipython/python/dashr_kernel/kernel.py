@@ -1,0 +1,229 @@
+"""One kernel: ipykernel's, on its shell channel, with the launcher's socket beside it.
+
+Output takes a pipe and not the iopub channel, which reorders it and can drop it.
+"""
+
+# ipykernel's own methods are mostly unannotated.
+# mypy: allow-untyped-calls
+
+import asyncio
+import contextlib
+import faulthandler
+import io
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+from typing import Any, NoReturn
+
+import zmq
+from ipykernel.ipkernel import IPythonKernel
+from jupyter_client.session import Session
+from traitlets import Type
+from zmq.eventloop.zmqstream import ZMQStream
+
+from . import frames, functions, process, snapshots, streams, variables
+from .forks import Forks
+from .host import Host
+from .interrupts import Interrupts
+from .shell import Shell
+
+# A longer value or traceback goes through the pipe, so that the launcher need not hold it whole.
+_MAX_EPILOGUE = 1 << 20
+
+# A cell may turn on all logging, and should not then see ipykernel's.
+_LOG = logging.getLogger(__name__)
+_LOG.disabled = True
+# A live fork keeps its ancestors' objects for good, as their finalisers would touch dead sockets.
+_alive: list[object] = []
+
+
+class Kernel(IPythonKernel):
+    """Runs cells. What the launcher needs to know travels under the key `dashr`."""
+
+    shell: Shell
+    shell_class = Type(Shell)  # type: ignore[assignment]
+    interrupts: Interrupts
+    forks: Forks
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(log=_LOG, _execute_sleep=0.0, **options)
+        self.shell.kernel = self
+        self._names: list[str] | None = None
+        self._import_path: list[str] = []
+
+    async def do_execute(  # type: ignore[override]
+        self, code: str, *, cell_meta: dict[str, Any], **_: Any
+    ) -> dict[str, Any]:
+        """Handles an `execute_request`."""
+        # A snapshot that was asked for after the last cell should hold nothing of this one.
+        self.forks.take_writer()
+        self._prepare(cell_meta.get("dashr", {}))
+        # In a task of its own, which an interrupt or the cell itself may cancel.
+        cell = asyncio.ensure_future(run(self.shell, code))
+        self.interrupts.watch(cell)
+        try:
+            succeeded = await cell
+        except BaseException:
+            self.shell.showtraceback()
+            succeeded = False
+        self.interrupts.watch(None)
+        # A cell may have installed a handler of its own.
+        signal.signal(signal.SIGINT, self.interrupts)
+        streams.restore()
+        snapshots.forget_changed(self.shell)
+        return {"status": "ok" if succeeded else "error", "dashr": self._report()}
+
+    def answer(self, question: dict[str, Any]) -> object:
+        """Answers one of the launcher's questions."""
+        match question["about"]:
+            case "variables":
+                return [variables.describe(*each) for each in variables.of(self.shell).items()]
+            case "place":
+                self._prepare(question)
+                return snapshots.return_to(question["place"])
+            case "load":
+                snapshots.load(self.shell, question["name"], question["content"], question["in"])
+                return None
+        raise ValueError(question["about"])
+
+    def _prepare(self, changes: dict[str, Any]) -> None:
+        if "functions" in changes:
+            functions.define(changes["functions"])
+        functions.install()
+        self.shell.user_ns.setdefault("asyncio", asyncio)
+        if (folders := changes.get("importPath", self._import_path)) != self._import_path:
+            sys.path[:] = [it for it in sys.path if it not in self._import_path]
+            sys.path.extend(it for it in folders if it not in sys.path)
+            self.shell.standard_path.extend(folders)
+            self._import_path = folders
+
+    def _report(self) -> dict[str, Any]:
+        shell = self.shell
+        epilogue = "\n".join(filter(None, shell.epilogue))
+        if len(epilogue) > _MAX_EPILOGUE:
+            print(epilogue)
+            epilogue = ""
+        report = {
+            "epilogue": _valid(epilogue),
+            "images": shell.images,
+            # The two tasks of this request, and the main thread, are always there.
+            "runsOn": len(asyncio.all_tasks()) > 2 or threading.active_count() > 1,
+        }
+        shell.epilogue, shell.images = [], []
+        if (names := list(variables.of(shell))) != self._names:
+            self._names = names
+            report["names"] = [_valid(name) for name in names]
+        return report
+
+    # The stock hooks swap the handler of SIGINT, and lose a reply when a signal races them.
+    def pre_handler_hook(self) -> None:
+        pass
+
+    def post_handler_hook(self) -> None:
+        pass
+
+    # Nobody listens on iopub.
+    def _publish_status(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def _publish_execute_input(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+async def run(shell: Shell, code: str) -> bool:
+    """Runs a cell, and says whether it ran to its end."""
+    shell.hides_value = code.rstrip().endswith(";")
+    result = None
+    try:
+        result = await shell.run_cell_async(code, transformed_cell=shell.transform_cell(code))
+        return bool(result.success)
+    finally:
+        # Matplotlib's figures are shown by a listener.
+        shell.events.trigger("post_execute")
+        shell.events.trigger("post_run_cell", result)
+        # A traceback would keep a failed cell's frames, and all their data, alive.
+        shell.last_execution_result = None
+
+
+def warm_up(shell: Shell) -> None:
+    """Loads, in the template, what a kernel and its first cells would each load for themselves."""
+
+    async def rehearse() -> None:
+        session = Session(key=b"rehearsal")
+        session.serialize(session.msg("status"))
+        Kernel(session=session)
+        await run(shell, "{'a': [1]}")
+        await run(shell, "1 / 0")
+
+    asyncio.run(rehearse())
+    shell.epilogue.clear()
+    shell.user_ns_hidden.update(shell.user_ns)
+
+
+def serve(shell: Shell, request: process.Request) -> NoReturn:
+    """Turns a fresh fork into a kernel, and runs it until the launcher hangs up."""
+    try:
+        os.setsid()
+        process.set_name("dashr-kernel")
+        host, requests, output = request.descriptors
+        streams.attach(output)
+        faulthandler.enable(2, all_threads=False)
+        loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(loop)
+        sockets = socket.socket(fileno=host), socket.socket(fileno=requests)
+        loop.run_until_complete(_start(shell, *sockets))
+        while True:
+            # A task that calls `sys.exit`, or stops the loop, must not end the kernel.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+async def _start(shell: Shell, host: socket.socket, requests: socket.socket) -> None:
+    settings = frames.receive(host)
+    loop = asyncio.get_running_loop()
+    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+    router = context.socket(zmq.ROUTER)
+    # The path of a socket has a limit of about 100 bytes, which its name alone never reaches.
+    here = os.open(".", os.O_RDONLY)
+    os.chdir(settings["folder"])
+    router.bind(f"ipc://{settings['socket']}")
+    os.fchdir(here)
+    os.close(here)
+
+    session = Session(key=settings["key"].encode(), digest_history_size=0)
+    Kernel.clear_instance()
+    kernel = Kernel.instance(session=session, shell_stream=ZMQStream(router))
+    kernel.interrupts = Interrupts(shell, loop)
+    kernel.forks = Forks(shell, requests, lambda request: serve(shell, request))
+    signal.signal(signal.SIGINT, kernel.interrupts)
+    kernel.start()
+
+    Host.current = Host(kernel.answer, lambda: _leave(shell))
+    await loop.create_unix_connection(lambda: Host.current, sock=host)
+    _alive.extend((kernel, context, loop, Host.current, requests))
+    # The launcher learns of this kernel's death when the socket closes, so no fork may hold it.
+    descriptors = host.fileno(), requests.fileno()
+    os.register_at_fork(after_in_child=lambda: [process.blank(each) for each in descriptors])
+    Host.current.send({"ready": True})
+
+
+def _leave(shell: Shell) -> NoReturn:
+    """Writes out the files that cells left open, as the end of a script would."""
+    for value in variables.of(shell).values():
+        with contextlib.suppress(Exception):
+            if issubclass(type(value), io.IOBase):
+                value.flush()
+    os._exit(0)
+
+
+def _valid(text: str) -> str:
+    """A text without lone surrogates."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,111 @@
+"""How one variable becomes bytes.
+
+Snapshots name the `restore_*` functions, so those are part of the stored format.
+"""
+
+# cloudpickle has no type stubs.
+# mypy: disable-error-code="import-untyped,import-not-found"
+
+import contextlib
+import functools
+import importlib
+import io
+import linecache
+import sys
+import types
+from typing import Any
+
+import cloudpickle
+
+from . import functions
+
+_CACHED_FUNCTION = type(functools.cache(len))
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Pickles a variable for a kernel that will have all the others too, or for one that won't."""
+
+    def __init__(self, file: object, root: object, *, alone: bool) -> None:
+        super().__init__(file, protocol=5)
+        # Bytecode loads only in the version of Python that made it.
+        self.has_code = False
+        self._namespace = None if alone else _namespace()
+        # Definitions load first and hold each other whole. Other values refer to them by name.
+        self._names_definitions = not alone and not is_definition(root)
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if issubclass(kind, io.IOBase) and kind not in (io.StringIO, io.BytesIO):
+            raise TypeError("it holds a file")
+        if kind is types.ModuleType and value.__name__ in sys.modules:
+            return restore_module, (value.__name__, _submodules(value.__name__))
+        if not is_definition(value):
+            return NotImplemented
+        if name := functions.name_of(value):
+            return restore_tool, (name,)
+        if self._names_definitions and _is_variable(value):
+            return restore_variable, (value.__name__,)
+        if kind is _CACHED_FUNCTION and value.__module__ == "__main__":
+            return restore_cached, (value.__wrapped__, value.cache_parameters())
+        reduced = super().reducer_override(value)
+        if kind is not types.FunctionType or reduced is NotImplemented:
+            return reduced
+        self.has_code = True
+        if value.__globals__ is not self._namespace:
+            return reduced
+        # The function must see later assignments, and not the copies that cloudpickle takes.
+        _, (code, *_, closure), state, *rest = reduced
+        state[1]["__globals__"] = {}
+        return restore_function, (code, closure, linecache.getlines(code.co_filename)), state, *rest
+
+
+def is_definition(value: object) -> bool:
+    """Whether a value is a class, a function or a module."""
+    return issubclass(type(value), type | types.FunctionType | types.ModuleType | _CACHED_FUNCTION)
+
+
+def restore_module(name: str, submodules: list[str]) -> types.ModuleType:
+    """`import a.b` binds only `a`, so its submodules are imported again too."""
+    module = importlib.import_module(name)
+    for submodule in submodules:
+        with contextlib.suppress(Exception):
+            importlib.import_module(submodule)
+    return module
+
+
+def restore_tool(name: str) -> object:
+    """A tool's function."""
+    return functions.named(name)
+
+
+def restore_variable(name: str) -> object:
+    """A definition that has been restored already."""
+    try:
+        return _namespace()[name]
+    except KeyError:
+        raise NameError(f"it needs `{name}`, which is not back") from None
+
+
+def restore_cached(function: Any, parameters: dict[str, Any]) -> object:
+    """A function under `functools.cache`, with nothing cached."""
+    return functools.lru_cache(**parameters)(function)
+
+
+def restore_function(code: types.CodeType, closure: Any, lines: list[str]) -> object:
+    """A function whose globals are the kernel's own, with its source for tracebacks."""
+    if lines:
+        linecache.cache.setdefault(code.co_filename, (0, None, lines, code.co_filename))
+    return types.FunctionType(code, _namespace(), None, None, closure)
+
+
+def _namespace() -> dict[str, Any]:
+    return vars(sys.modules["__main__"])
+
+
+def _is_variable(value: Any) -> bool:
+    is_ours = getattr(value, "__module__", None) == "__main__"
+    return is_ours and _namespace().get(getattr(value, "__name__", "")) is value
+
+
+def _submodules(name: str) -> list[str]:
+    return sorted(it for it in sys.modules if it.startswith(f"{name}.") and "._" not in it)

@@ -1,0 +1,57 @@
+"""What a tool gives to a cell: plain data that prints its long text as text, or an error."""
+
+from reprlib import recursive_repr
+from typing import Any
+
+
+class ToolCallError(Exception):
+    """A tool call failed. `tool` names the function, and `code` the kind of failure."""
+
+    __module__ = "builtins"
+
+    def __init__(self, tool: str, code: str, message: str) -> None:
+        super().__init__(tool, code, message)
+        self.tool = tool
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.tool} failed with {self.code}: {self.message}"
+
+
+class Result(dict[str, Any]):
+    """A dict whose `repr` does not escape text of several lines."""
+
+    __slots__ = ()
+
+    @recursive_repr("{...}")
+    def __repr__(self) -> str:
+        return "{" + ", ".join(f"{key!r}: {_show(value)}" for key, value in self.items()) + "}"
+
+    def __missing__(self, key: object) -> Any:
+        error = KeyError(key)
+        error.add_note(f"This result has the keys {', '.join(map(str, list(self)[:20]))}.")
+        raise error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy or a pickle is a plain dict, which loads where this package is absent.
+        return dict, (), None, None, iter(self.items())
+
+
+class Results(list[Any]):
+    """A list whose `repr` does not escape text of several lines."""
+
+    __slots__ = ()
+
+    @recursive_repr("[...]")
+    def __repr__(self) -> str:
+        return "[" + ", ".join(map(_show, self)) + "]"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, iter(self)
+
+
+def _show(value: object) -> str:
+    if isinstance(value, str) and "\n" in value:
+        return f'"""\\\n{value}"""'
+    return repr(Results(value) if type(value) is list else value)

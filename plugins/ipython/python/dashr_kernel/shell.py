@@ -1,0 +1,207 @@
+"""IPython's shell, changed to suit a model. The template makes it, and every fork inherits it."""
+
+# IPython's own methods are mostly unannotated.
+# mypy: allow-untyped-calls
+
+import ast
+import asyncio
+import base64
+import hashlib
+import inspect
+import os
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
+from IPython.core.compilerop import CachingCompiler
+from IPython.core.error import UsageError
+from IPython.core.profiledir import ProfileDir
+from traitlets import Type
+from traitlets.config import Config
+
+from . import cells, commands, packages, tracebacks
+
+CELL_PREFIX = "<cell "
+_IMAGE_TYPES = ("image/png", "image/jpeg")
+_MAX_IMAGES = 20
+_MAX_IMAGE_BYTES = 20 << 20
+
+
+class Compiler(CachingCompiler):
+    """Names a cell by its content, so that a restored function never shows another's lines."""
+
+    def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
+        digest = hashlib.sha256(transformed_code.encode(errors="replace")).hexdigest()
+        return f"{CELL_PREFIX}{digest[:6]}>"
+
+
+class Publisher(ZMQDisplayPublisher):
+    """Prints what `display` is given, and keeps its images for the cell's reply."""
+
+    def publish(self, data: Any, *_: Any, **__: Any) -> None:  # type: ignore[override]
+        assert isinstance(self.shell, Shell)
+        if text := self.shell.take_image_or_text(data):
+            print(text)
+
+    def clear_output(self, wait: bool = False) -> None:
+        """What has been printed stays."""
+
+
+class Shell(ZMQInteractiveShell):
+    """Runs cells, and collects what follows their output."""
+
+    display_pub_class = Type(Publisher)  # type: ignore[assignment]
+
+    def __init__(self, **options: Any) -> None:
+        # The value or the traceback of the current cell.
+        self.epilogue: list[str] = []
+        self.images: list[str] = []
+        self.interrupted = False
+        self.hides_value = False
+        # `sys.path` before any cell changed it.
+        self.standard_path: list[str] = []
+        super().__init__(**options)
+
+    async def run_ast_nodes(
+        self,
+        nodelist: list[ast.stmt],
+        cell_name: str,
+        interactivity: str = "last_expr",
+        compiler: Any = compile,
+        result: Any = None,
+    ) -> bool:
+        """Runs a parsed cell, and says whether it raised."""
+        if not nodelist:
+            return False
+        # A magic can run a cell within a cell.
+        outer = self.user_ns.get(cells.VALUE)
+        try:
+            module = cells.rewrite(nodelist, keep_last_value=not self.hides_value)
+            with compiler.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
+                code = compiler(module, cell_name, "exec")
+            await self.run_user_code(code)
+        except BaseException as error:
+            result.error_in_exec = error
+            self.showtraceback()
+            return True
+        finally:
+            self.user_ns[cells.VALUE] = outer
+        return False
+
+    async def run_user_code(self, code: Any) -> None:
+        """Everything beneath this frame may be interrupted."""
+        values: list[object] = []
+        self.user_ns[cells.VALUE] = values
+        running = eval(code, self.user_ns)
+        if code.co_flags & inspect.CO_COROUTINE:
+            await running
+        value = values[-1] if values else None
+        if _was_left_unawaited(value):
+            value = await value  # type: ignore[misc]
+        if isinstance(value, str) and "\n" in value:
+            self.epilogue.append(value)
+        elif value is not None:
+            assert self.display_formatter is not None
+            self.epilogue.append(self.take_image_or_text(self.display_formatter.format(value)[0]))
+
+    def take_image_or_text(self, bundle: dict[str, Any]) -> str:
+        """Keeps the image of a MIME bundle, or else returns its text."""
+        image = next((bundle[kind] for kind in _IMAGE_TYPES if kind in bundle), None)
+        if image is None:
+            return str(bundle.get("text/markdown") or bundle.get("text/plain", ""))
+        encoded = image if isinstance(image, str) else base64.b64encode(image).decode()
+        if len(encoded) * 3 // 4 > _MAX_IMAGE_BYTES:
+            return f"[an image over {_MAX_IMAGE_BYTES >> 20} MiB is left out; make it smaller]"
+        if len(self.images) >= _MAX_IMAGES:
+            return f"[an image is left out: a cell can show {_MAX_IMAGES}]"
+        self.images.append("".join(encoded.split()))
+        return ""
+
+    def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
+        """Adds the current exception to the cell's result."""
+        error = (exc_tuple or sys.exc_info())[1]
+        if isinstance(error, UsageError):
+            self.epilogue.append(f"UsageError: {error}")
+        elif error is not None:
+            self.epilogue.append(tracebacks.describe(error, interrupted=self.interrupted))
+
+    def showsyntaxerror(self, *_: Any, **__: Any) -> None:
+        self.showtraceback()
+
+    def showindentationerror(self) -> None:
+        self.showtraceback()
+
+    def system(self, cmd: str) -> None:
+        """Runs `!cmd`."""
+        status = commands.run_script("bash", self.var_expand(cmd, depth=1))
+        self.user_ns["_exit_code"] = self.user_ns_hidden["_exit_code"] = status
+        if status:
+            print(f"[{commands.describe(status)}]")
+
+    def ask_exit(self) -> None:
+        """`exit()` ends the cell, and not the kernel."""
+        raise SystemExit
+
+    def payloadpage_page(self, strg: Any, *_: Any, **__: Any) -> None:
+        """Prints what `name?` would page."""
+        print(strg.get("text/plain", "") if isinstance(strg, dict) else strg)
+
+    def init_environment(self) -> None:
+        """Programs get no pager, and are not told to use colour."""
+        os.environ.update(PAGER="cat", GIT_PAGER="cat")
+        # Matplotlib reads this from `os.environ`. Subprocesses, which may lack the backend, do not.
+        os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
+        os.unsetenv("MPLBACKEND")
+
+
+def create(scratch: Path) -> Shell:
+    """The one shell of this process."""
+    config = Config()
+    config.HistoryManager.enabled = False
+    config.HistoryManager.hist_file = ":memory:"
+    config.InteractiveShell.cache_size = 0
+    config.InteractiveShell.colors = "nocolor"
+    # Otherwise a line that is only `ls` or `cd`, say, would run a command.
+    config.InteractiveShell.automagic = False
+    folder = scratch / "ipython"
+    folder.mkdir(exist_ok=True)
+    shell: Shell = Shell.instance(
+        config=config,
+        ipython_dir=str(folder),
+        profile_dir=ProfileDir.create_profile_dir(str(folder)),
+        compiler_class=Compiler,
+    )
+    # By this key, tqdm and others would take the kernel for a notebook that can show widgets.
+    shell.config.pop("IPKernelApp", None)
+    assert shell.display_formatter is not None
+    shell.display_formatter.active_types = ["text/plain", "text/markdown", *_IMAGE_TYPES]
+    shell.register_magic_function(packages.pip, "line", "pip")
+    for interpreter in ("bash", "sh"):
+        shell.register_magic_function(_script_magic(shell, interpreter), "cell", interpreter)
+    shell.user_ns["asyncio"] = shell.user_ns_hidden["asyncio"] = asyncio
+    os.system = commands.system  # type: ignore[assignment]
+    warnings.filterwarnings("always", "coroutine .* was never awaited", RuntimeWarning)
+    return shell
+
+
+def _script_magic(shell: Shell, interpreter: str) -> Any:
+    with_options = partial(shell.run_cell_magic, "script")
+
+    def magic(line: str, cell: str) -> None:
+        """Runs the cell as a shell script."""
+        if line.strip():
+            with_options(f"{interpreter} {line}", cell)
+        elif status := commands.run_script(interpreter, cell):
+            raise commands.CommandError(commands.describe(status))
+
+    return magic
+
+
+def _was_left_unawaited(value: object) -> bool:
+    """A call or a `gather`, but not a task, which is meant to run on."""
+    if inspect.iscoroutine(value):
+        return inspect.getcoroutinestate(value) == inspect.CORO_CREATED
+    return asyncio.isfuture(value) and type(value).__name__ == "_GatheringFuture"

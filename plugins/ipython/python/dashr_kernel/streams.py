@@ -1,0 +1,62 @@
+"""Standard output and error, which share one pipe so that their order is the true one."""
+
+import contextlib
+import io
+import os
+import sys
+
+from .process import libc
+
+_streams: dict[int, io.TextIOWrapper] = {}
+
+
+def attach(pipe: int) -> None:
+    """Sends both streams to the launcher's pipe."""
+    for descriptor in (1, 2):
+        os.dup2(pipe, descriptor)
+    os.close(pipe)
+    for stream in _streams.values():
+        # In a live fork, a thread that is gone may hold the buffer's lock. This makes a new one,
+        # and keeps the stream that log handlers refer to.
+        with contextlib.suppress(ValueError, AttributeError):
+            buffer = stream.buffer
+            assert isinstance(buffer, io.BufferedWriter)
+            io.BufferedWriter.__init__(buffer, buffer.raw, 1)
+    restore()
+
+
+def restore() -> None:
+    """Flushes all output, and undoes whatever a cell did to `sys.stdout` and `sys.stderr`."""
+    flush()
+    # A wrapper that a cell put around our buffer closes it as it goes, so it must go first.
+    sys.stdout = sys.stderr = io.StringIO()
+    for descriptor in (1, 2):
+        if not _is_open(_streams.get(descriptor)):
+            _streams[descriptor] = _open(descriptor)
+    sys.stdout = sys.__stdout__ = _streams[1]  # type: ignore[misc]
+    sys.stderr = sys.__stderr__ = _streams[2]  # type: ignore[misc]
+    # Node.js, for one, leaves the pipe non-blocking for everyone.
+    os.set_blocking(1, True)
+
+
+def flush() -> None:
+    """Writes out what Python and the C library have buffered."""
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    libc.fflush(None)
+
+
+def _open(descriptor: int) -> io.TextIOWrapper:
+    # A buffer of one byte holds nothing back, yet finishes a write that a signal cut short.
+    buffer = io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False), 1)
+    return io.TextIOWrapper(
+        buffer, "utf-8", "backslashreplace", line_buffering=True, write_through=True
+    )
+
+
+def _is_open(stream: io.TextIOWrapper | None) -> bool:
+    try:
+        return stream is not None and not stream.closed
+    except ValueError:  # Its buffer was detached.
+        return False

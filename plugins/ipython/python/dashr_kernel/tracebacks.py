@@ -1,0 +1,59 @@
+"""Plain tracebacks, with none of the kernel's own frames and with a remedy where one is known."""
+
+import asyncio
+import os
+import traceback
+
+import ipykernel
+import IPython
+
+from .commands import CommandError
+
+_OURS = tuple(
+    os.path.dirname(str(file)) + os.sep for file in (__file__, IPython.__file__, ipykernel.__file__)
+)
+_ASYNCIO = os.path.dirname(asyncio.__file__) + os.sep
+
+
+def describe(error: BaseException, *, interrupted: bool = False) -> str:
+    """What the model is shown of an exception."""
+    if isinstance(error, CommandError):
+        return f"[{error}]"
+    if interrupted and isinstance(error, asyncio.CancelledError):
+        error = KeyboardInterrupt().with_traceback(_deepest(error).__traceback__)
+    report = traceback.TracebackException.from_exception(error)
+    _hide_our_frames(report)
+    return "".join([*report.format(), _remedy(error)]).rstrip("\n")
+
+
+def _deepest(error: BaseException) -> BaseException:
+    """A cancelled `gather` has the cancellation of its child as its context."""
+    context = error.__context__
+    return context if isinstance(context, asyncio.CancelledError) else error
+
+
+def _hide_our_frames(report: traceback.TracebackException) -> None:
+    pending = [report]
+    while pending:
+        each = pending.pop()
+        each.stack[:] = [f for f in each.stack if not f.filename.startswith((*_OURS, _ASYNCIO))]
+        linked = (each.__cause__, each.__context__, *(each.exceptions or ()))
+        pending.extend(filter(None, linked))
+
+
+def _remedy(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        package = (error.name or "NAME").partition(".")[0]
+        return (
+            f"To get a package, run `%pip install {package}` in a cell (its name on PyPI may "
+            "differ). Run a project's own code in its own environment, through the shell."
+        )
+    if type(error) is RuntimeError and ("running event loop" in str(error) or _is_nested(error)):
+        return "A cell already runs in an event loop: write `await f()` at its top level."
+    if type(error) in (TypeError, AttributeError) and "'coroutine'" in str(error):
+        return "An `await` is missing: write `(await f(...))[key]`, or assign `await f(...)` first."
+    return ""
+
+
+def _is_nested(error: RuntimeError) -> bool:
+    return "loop is already running" in str(error)

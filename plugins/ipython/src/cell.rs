@@ -1,0 +1,108 @@
+//! Runs one cell: to its end, to an interrupt, or to the death of its kernel.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use dashr_sdk::kernels::{Cell, Executed};
+use dashr_sdk::prelude::*;
+use nix::sys::signal::Signal;
+
+use crate::images;
+use crate::kernel::Kernel;
+use crate::seat::Seat;
+
+/// The kernel drops a signal that comes while its own code runs, so the signal is repeated.
+const INTERRUPT_EVERY: Duration = Duration::from_millis(50);
+const INTERRUPTS: u32 = 60;
+const STUCK: &str = "The cell ignored an interrupt for 3 s, so the kernel was replaced.";
+const DIED: &str = "The kernel died during this cell, which may have partly run. The cell ended \
+    the process, crashed it or ran out of memory.";
+
+/// The content of an `execute_reply`.
+#[derive(Deserialize)]
+struct Reply {
+    status: String,
+    dashr: Report,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    /// The value or the traceback.
+    epilogue: String,
+    /// In base64.
+    images: Vec<String>,
+    runs_on: bool,
+    /// Absent if they are the same as before.
+    names: Option<BTreeSet<String>>,
+}
+
+pub async fn run(seat: &Seat, cell: Cell) -> Result<Executed> {
+    let turn = cell.cancel.run(seat.turn()).await?;
+    let kernel = cell.cancel.run(seat.kernel(&turn)).await?;
+    let kernel = kernel.inspect_err(|error| seat.state.lock().failure = Some(error.clone()))?;
+    if let Some(on_start) = &cell.on_start {
+        on_start.call(()).await?;
+    }
+    let outcome = execute(seat, &kernel, &cell).await;
+    let mut images = kernel.calls.end_cell();
+    let mut parts = std::mem::take(&mut seat.state.lock().news_for_cell);
+    let is_error = !outcome.as_ref().is_ok_and(|reply| reply.status == "ok");
+    match outcome {
+        Ok(Reply { dashr: report, .. }) => {
+            parts.push(kernel.output.take(&report.epilogue));
+            for encoded in &report.images {
+                match images::save(&seat.agent.folder, encoded) {
+                    Ok(image) => images.push(image),
+                    Err(error) => parts.push(format!("[an image is left out: {error}]")),
+                }
+            }
+            {
+                let mut state = seat.state.lock();
+                state.runs_on = report.runs_on;
+                if let Some(names) = report.names {
+                    state.names = names;
+                }
+            }
+            seat.note_change();
+        }
+        Err(cause) => {
+            kernel.kill();
+            parts.push(kernel.output.take(""));
+            let replaced = seat.closed.run(seat.replace(&turn, cause)).await?;
+            parts.push(replaced.unwrap_or_else(|error| {
+                crate::news::reset(cause, &format!("No new kernel could be started: {error}"))
+            }));
+        }
+    }
+    parts
+        .extend(images.iter().map(|it| format!("[image {}x{}: {}]", it.width, it.height, it.path)));
+    let lines: Vec<_> =
+        parts.iter().map(|it| it.trim_end_matches('\n')).filter(|it| !it.is_empty()).collect();
+    Ok(Executed::new(lines.join("\n"))
+        .with_images(images)
+        .with_is_error(is_error)
+        .with_interrupted(is_error && cell.cancel.is_cancelled()))
+}
+
+/// The kernel's reply, or why there will be none.
+async fn execute(seat: &Seat, kernel: &Kernel, cell: &Cell) -> Result<Reply, &'static str> {
+    let mut changes = json!({ "importPath": seat.pool.import_path(&seat.agent) });
+    if let Some(functions) = kernel.calls.begin_cell(&cell.call_id, cell.functions.clone()) {
+        changes["functions"] = functions;
+    }
+    let interrupting = async {
+        drop(seat.closed.run(cell.cancel.cancelled()).await);
+        for _ in 0..INTERRUPTS {
+            kernel.signal(Signal::SIGINT);
+            tokio::time::sleep(INTERRUPT_EVERY).await;
+        }
+    };
+    let mut shell = kernel.shell.lock().await;
+    tokio::select! {
+        biased;
+        reply = shell.execute(&cell.code, json!({ "dashr": changes })) => reply.map_err(|_| DIED),
+        () = kernel.link.closed.cancelled() => Err(DIED),
+        () = interrupting => Err(STUCK),
+    }
+}

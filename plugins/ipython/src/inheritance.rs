@@ -1,0 +1,130 @@
+//! How a child agent comes by its parent's variables: all by a fork, or some as copies.
+
+use std::time::Duration;
+
+use dashr_sdk::kernels::Forked;
+use dashr_sdk::prelude::*;
+use dashr_sdk::text;
+use tempfile::TempDir;
+
+use crate::kernel::Kernel;
+use crate::news::{self, Inventory};
+use crate::seat::Seat;
+use crate::store::Store;
+use crate::writer::Job;
+
+/// A parent that computes without awaiting does not see the request.
+const FORK_LIMIT: Duration = Duration::from_secs(15);
+
+/// Variables in a snapshot of their own, which goes when this is dropped.
+pub struct Copied {
+    store: Store,
+    _folder: TempDir,
+}
+
+pub async fn fork(parent: Arc<Seat>, child: Arc<Seat>) -> Result<Forked> {
+    let _turn = child.turn().await;
+    let writing = child.store.writing.clone().lock_owned().await;
+    let refusal = match parent.running() {
+        // Its snapshot is then all that the parent has.
+        None => None,
+        Some(origin) => match fork_live(&origin, &child).await {
+            Ok(kernel) => {
+                inherit_live(&parent, &child, kernel);
+                // The child then need not write out again what it leaves unchanged. If this
+                // fails, it does.
+                child.in_background(|child| async move {
+                    drop((child.store.adopt(&parent.store).await, writing));
+                });
+                return Ok(Forked::new());
+            }
+            Err(error) => Some(error),
+        },
+    };
+    if refusal.is_some() {
+        parent.save(true).await.map_err(|it| it.context("the variables cannot be forked"))?;
+    }
+    child.store.adopt(&parent.store).await?;
+    let inventory = Inventory::of(&child.store.manifest());
+    let fallback = refusal.map(|reason| {
+        let lost = inventory.describe_lost().unwrap_or("None is missing.".into());
+        format!("The variables came from a snapshot, and not by a live fork: {reason}. {lost}")
+    });
+    let mut state = child.state.lock();
+    state.names = inventory.back.into_iter().collect();
+    state.news_for_turn = Vec::from_iter(fallback.clone());
+    Ok(Forked::new().with_fallback(fallback))
+}
+
+pub async fn copy(seat: &Seat, names: &[String]) -> Result<Copied> {
+    let kernel = match seat.running() {
+        Some(kernel) => kernel,
+        None => seat.kernel(&seat.turn().await).await?,
+    };
+    // Beside the sessions, so that a child can link to the files.
+    let folder = tempfile::Builder::new().prefix("copies-").tempdir_in(&seat.agent.folder)?;
+    let path = Utf8PathBuf::try_from(folder.path().to_owned()).map_err(|it| it.into_io_error())?;
+    let (store, _) = Store::open(path);
+    let max_bytes = seat.pool.config.max_variable_bytes;
+    let job = Job { kernel: &kernel, store: &store, names: Some(names), max_bytes };
+    let mut manifest = job.run().await?;
+    for name in names {
+        let shown = text::clip(name, 80);
+        let Some(entry) = manifest.variables.iter().find(|entry| entry.name() == name) else {
+            let known = seat.state.lock().names.clone();
+            let remedy = text::nearest(name, known.iter().map(String::as_str))
+                .map_or("pass the names of global variables".into(), |it| format!("is it `{it}`?"));
+            return Err(Code::NotFound.error(format!("there is no variable `{shown}`; {remedy}")));
+        };
+        if let Some(error) = entry.error() {
+            return Err(Code::InvalidArgs.error(format!(
+                "the variable `{shown}` cannot be copied ({error}); pass plain data, or use a fork"
+            )));
+        }
+    }
+    // A copy may need a module that its owner could import, but the child starts in the workspace.
+    manifest
+        .place
+        .path
+        .extend(manifest.place.cwd.take().filter(|it| *it != seat.pool.workspace).map(Into::into));
+    store.commit(manifest).await?;
+    Ok(Copied { store, _folder: folder })
+}
+
+impl Copied {
+    pub async fn give(&self, seat: &Seat) -> Result<()> {
+        let (_turn, _writing) = (seat.turn().await, seat.store.writing.lock().await);
+        if seat.running().is_some() {
+            return Err(Code::Failed.error("copies must be given before the agent's first cell"));
+        }
+        seat.store.adopt(&self.store).await?;
+        let manifest = self.store.manifest();
+        let described = manifest.variables.iter().map(|entry| {
+            let variable = &entry.variable;
+            let size = if variable.summary.is_empty() { "" } else { ", " };
+            format!("{} ({}{size}{})", variable.name, variable.kind, variable.summary)
+        });
+        let described = news::list(&described.collect::<Vec<_>>());
+        let mut state = seat.state.lock();
+        state.names.extend(manifest.variables.iter().map(|entry| entry.name().to_owned()));
+        if !manifest.variables.is_empty() {
+            state.news_for_turn.push(format!("Your kernel already holds: {described}."));
+        }
+        Ok(())
+    }
+}
+
+async fn fork_live(origin: &Kernel, child: &Seat) -> Result<Arc<Kernel>> {
+    let forking = Kernel::start(&child.agent, &origin.forker, &origin.template);
+    let late = |_| Code::Unavailable.error("the parent's kernel did not fork in time");
+    tokio::time::timeout(FORK_LIMIT, forking).await.map_err(late)?
+}
+
+fn inherit_live(parent: &Seat, child: &Seat, kernel: Arc<Kernel>) {
+    let names = parent.state.lock().names.clone();
+    let mut state = child.state.lock();
+    state.kernel = Some(kernel);
+    state.names = names;
+    // Its snapshot lacks what the parent's running cell has done.
+    state.cells += 1;
+}

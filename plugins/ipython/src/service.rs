@@ -1,0 +1,143 @@
+//! The `kernels` service.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::time::Duration;
+
+use dashr_sdk::agents::Agent;
+use dashr_sdk::kernels::{Cell, Copies, Executed, Finding, Forked, Kernels, Variable, identifier};
+use dashr_sdk::prelude::*;
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use crate::output::short_id;
+use crate::pool::Pool;
+use crate::seat::Seat;
+use crate::{cell, inheritance, restore};
+
+/// How long an idle kernel gets to list its variables. A task may be hogging it.
+const LIST_LIMIT: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub struct Local {
+    pub pool: Arc<Pool>,
+    /// By agent id.
+    seats: Arc<Mutex<HashMap<String, Arc<Seat>>>>,
+}
+
+impl Local {
+    pub fn new(pool: Arc<Pool>) -> Self {
+        Self { pool, seats: Arc::default() }
+    }
+
+    pub fn seat(&self, agent: &Agent) -> Arc<Seat> {
+        let mut seats = self.seats.lock();
+        seats.entry(agent.id.clone()).or_insert_with(|| Seat::new(&self.pool, agent)).clone()
+    }
+
+    pub fn seats(&self) -> Vec<Arc<Seat>> {
+        self.seats.lock().values().cloned().collect()
+    }
+
+    pub async fn close(&self, agent: &str) {
+        let seat = self.seats.lock().remove(agent);
+        if let Some(seat) = seat {
+            seat.close().await;
+        }
+    }
+}
+
+#[async_trait]
+impl Kernels for Local {
+    async fn run(&self, agent: &Agent, cell: Cell) -> Result<Executed> {
+        // In a task of its own, a cell that its caller drops is still interrupted and waited for.
+        let (seat, cancel) = (self.seat(agent), cell.cancel.child());
+        let _if_dropped = cancel.guard();
+        tokio::spawn(async move { cell::run(&seat, cell.with_cancel(cancel)).await }).await?
+    }
+
+    async fn variables(&self, agent: &Agent) -> Result<Vec<Variable>> {
+        let seat = self.seat(agent);
+        if seat.turn_if_idle().is_some()
+            && let Some(kernel) = seat.running()
+            && let Ok(Ok(mut variables)) =
+                timeout(LIST_LIMIT, kernel.link.ask::<Vec<Variable>>("variables", json!({}))).await
+        {
+            variables.sort_by(|a, b| a.name.cmp(&b.name));
+            return Ok(variables);
+        }
+        let manifest = seat.store.manifest();
+        let saved: HashMap<_, _> = manifest.variables.iter().map(|it| (it.name(), it)).collect();
+        let (state, is_running) = (seat.state.lock().names.clone(), seat.running().is_some());
+        let known = state.iter().filter_map(|name| match saved.get(name.as_str()) {
+            Some(entry) if entry.error().is_some() && !is_running => None,
+            Some(entry) => Some(entry.variable.clone()),
+            None => Some(Variable::new(name, "object")),
+        });
+        Ok(known.collect())
+    }
+
+    async fn bind_file(&self, agent: &Agent, name: &str, file: Utf8PathBuf) -> Result<()> {
+        if identifier(name) != name {
+            return Err(Code::InvalidArgs.error(format!(
+                "`{name}` cannot name a Python variable; try `{}`",
+                identifier(name)
+            )));
+        }
+        let source = File::open(&file).map_err(|it| Error::from(it).context(&file))?;
+        let (seat, name) = (self.seat(agent), name.to_owned());
+        let (turn, writing) = (seat.turn().await, seat.store.writing.clone().lock_owned().await);
+        seat.state.lock().names.insert(name.clone());
+        seat.in_background(|seat| async move {
+            let _held = (turn, writing);
+            let bound = async {
+                let entry = seat.store.add_text(&name, source).await?;
+                let Some(kernel) = seat.running() else { return Ok(()) };
+                restore::load(&kernel, &seat.store, &entry).await
+            };
+            if let Err(error) = bound.await {
+                let error = error.context(format!("{file} could not be bound to `{name}`"));
+                seat.state.lock().failure = Some(error);
+            }
+        });
+        Ok(())
+    }
+
+    async fn fork(&self, parent: &Agent, child: &Agent, cancel: Cancel) -> Result<Forked> {
+        cancel.run(inheritance::fork(self.seat(parent), self.seat(child))).await?
+    }
+
+    async fn copy(&self, agent: &Agent, names: Vec<String>, cancel: Cancel) -> Result<Copies> {
+        let copies = cancel.run(inheritance::copy(&self.seat(agent), &names)).await??;
+        let give =
+            Callback::with((self.clone(), Arc::new(copies)), |(local, copies), agent| async move {
+                copies.give(&local.seat(&agent)).await
+            });
+        Ok(Copies::new(give))
+    }
+
+    async fn add_import_path(&self, ctx: &Context, folder: Utf8PathBuf) -> Result<Effect> {
+        // Two plugins may add one folder, so it cannot be the entry's name.
+        self.pool.import_path.insert(ctx, &short_id(), folder).await
+    }
+
+    async fn prepare(&self, cancel: Cancel) -> Result<String> {
+        let description = cancel.run(self.pool.environment.ready()).await??.description;
+        self.pool.forget_failure();
+        cancel.run(self.pool.template(None)).await??;
+        Ok(description)
+    }
+
+    async fn health(&self) -> Result<Vec<Finding>> {
+        let environment = &self.pool.environment;
+        let mut findings = vec![environment.health().await];
+        if environment.is_built() {
+            findings.push(match self.pool.template(None).await {
+                Ok(_) => Finding::new("kernel", "IPython starts inside the sandbox"),
+                Err(error) => Finding::new("kernel", error.message)
+                    .with_fix(format!("delete {}, and run `dashr setup`", environment.folder())),
+            });
+        }
+        Ok(findings)
+    }
+}
