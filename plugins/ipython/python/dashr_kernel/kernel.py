@@ -55,10 +55,17 @@ class Kernel(IPythonKernel):
         self._names: list[str] | None = None
         self._import_path: list[str] = []
 
+    async def execute_request(self, *request: Any) -> None:
+        """A kernel that cannot reply must die and be replaced, and not leave its cell hanging."""
+        try:
+            await super().execute_request(*request)
+        except BaseException:
+            _die()
+
     async def do_execute(  # type: ignore[override]
         self, code: str, *, cell_meta: dict[str, Any], **_: Any
     ) -> dict[str, Any]:
-        """Handles an `execute_request`."""
+        """Runs a cell, and returns the content of the reply."""
         # A snapshot that was asked for after the last cell should hold nothing of this one.
         self.forks.take_writer()
         self._prepare(cell_meta.get("dashr", {}))
@@ -118,6 +125,10 @@ class Kernel(IPythonKernel):
             self._names = names
             report["names"] = [_valid(name) for name in names]
         return report
+
+    def finish_metadata(self, *_: Any) -> dict[str, Any]:
+        """The stock metadata is for ipyparallel."""
+        return {}
 
     # The stock hooks swap the handler of SIGINT, and lose a reply when a signal races them.
     def pre_handler_hook(self) -> None:
@@ -181,9 +192,7 @@ def serve(shell: Shell, request: process.Request) -> NoReturn:
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 loop.run_forever()
     except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
+        _die()
 
 
 async def _start(shell: Shell, host: socket.socket, requests: socket.socket) -> None:
@@ -213,6 +222,13 @@ async def _start(shell: Shell, host: socket.socket, requests: socket.socket) -> 
     descriptors = host.fileno(), requests.fileno()
     os.register_at_fork(after_in_child=lambda: [process.blank(each) for each in descriptors])
     Host.current.send({"ready": True})
+
+
+def _die() -> NoReturn:
+    try:
+        os.write(2, traceback.format_exc().encode(errors="replace"))
+    finally:
+        os._exit(1)
 
 
 def _leave(shell: Shell) -> NoReturn:
