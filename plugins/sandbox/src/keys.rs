@@ -10,14 +10,16 @@ pub const PROVIDER_KEYS: [(&str, &str); 6] = [
     ("openrouter", "OPENROUTER_API_KEY"),
 ];
 
-const SEARCH_KEYS: [&str; 2] = ["BRAVE_API_KEY", "TAVILY_API_KEY"];
+/// The same for web search.
+pub const SEARCH_KEYS: [(&str, &str); 2] =
+    [("brave", "BRAVE_API_KEY"), ("tavily", "TAVILY_API_KEY")];
 
 /// A shorter value is a placeholder for a local server, and may equal something harmless.
 const SHORTEST_KEY: usize = 16;
 
 /// The keys' variables, the configured ones, and any other that holds a copy of their values.
 pub fn hidden_variables(mut names: Vec<String>) -> Vec<String> {
-    let keys = PROVIDER_KEYS.iter().map(|(_, variable)| *variable).chain(SEARCH_KEYS);
+    let keys = PROVIDER_KEYS.into_iter().chain(SEARCH_KEYS).map(|(_, variable)| variable);
     names.extend(keys.map(String::from));
     let values = names.iter().filter_map(|name| std::env::var(name).ok());
     let secrets: Vec<_> = values.filter(|value| value.trim().len() >= SHORTEST_KEY).collect();

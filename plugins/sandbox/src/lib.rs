@@ -22,7 +22,7 @@ use dashr_sdk::prompt::Prompt;
 use dashr_sdk::sandbox::{Mode, Policy, Sandbox};
 
 pub use crate::enforcement::{Enforcement, Gap};
-pub use crate::keys::PROVIDER_KEYS;
+pub use crate::keys::{PROVIDER_KEYS, SEARCH_KEYS};
 pub use crate::layout::CREDENTIALS_FILE;
 
 /// Never returns in a process that `wrap` asked for. Call it before any thread starts.
@@ -30,6 +30,8 @@ pub fn supervise_if_asked() {
     #[cfg(target_os = "linux")]
     if std::env::args_os().nth(1).is_some_and(|word| word == plan::ARGUMENT) {
         supervisor::run();
+    } else {
+        supervisor::keep_inherited_descriptors_from_children();
     }
 }
 

@@ -154,8 +154,8 @@ impl Confined {
         if *mode == Mode::WorkspaceWrite {
             writable.extend(layout.folders.iter().cloned());
             writable.extend_from_slice(self.toolchain_paths.get_or_init(|| {
-                let git = worktree::git_folders(&layout.paths.workspace).unwrap_or_default();
-                [caches::writable(), git].concat()
+                let git = worktree::git_folder(&layout.paths.workspace);
+                caches::writable().into_iter().chain(git).collect()
             }));
             if std::fs::create_dir_all(&layout.store).is_ok() {
                 writable.push(layout.store.clone());

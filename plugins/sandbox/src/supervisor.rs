@@ -17,6 +17,7 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::process::exit;
 
+use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
@@ -41,6 +42,14 @@ struct Report {
 
 pub fn run() -> ! {
     exit_after(stand_in())
+}
+
+/// Landlock does not judge a file that is already open, so one that the user's shell left open
+/// in the launcher must not reach a command.
+#[allow(unsafe_code)]
+pub fn keep_inherited_descriptors_from_children() {
+    // SAFETY: this closes nothing now, and every Linux that has Landlock has the call.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
 }
 
 fn exit_after(outcome: io::Result<()>) -> ! {

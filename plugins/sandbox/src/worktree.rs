@@ -2,11 +2,9 @@
 
 use dashr_sdk::prelude::*;
 
-/// The repository's hooks and config are not among them.
-const SHARED: [&str; 6] = ["objects", "refs", "logs", "reftable", "lfs", "rr-cache"];
-
-/// The folders of the repository that a workspace is a linked worktree of, if it is one.
-pub fn git_folders(workspace: &Utf8Path) -> Option<Vec<Utf8PathBuf>> {
+/// The git folder of the repository that a workspace is a linked worktree of, if it is one. Git
+/// makes lock files at its top, so no smaller part will do.
+pub fn git_folder(workspace: &Utf8Path) -> Option<Utf8PathBuf> {
     let link = workspace.join(".git");
     let own = follow(&link, "gitdir:")?;
     // The link is the agent's to write, so only a repository that points back is believed.
@@ -14,7 +12,7 @@ pub fn git_folders(workspace: &Utf8Path) -> Option<Vec<Utf8PathBuf>> {
         return None;
     }
     let common = own.parent().filter(|it| it.file_name() == Some("worktrees"))?.parent()?;
-    Some(SHARED.iter().map(|name| common.join(name)).chain([own.clone()]).collect())
+    common.join("objects").is_dir().then(|| common.to_owned())
 }
 
 /// The real path that a one-line file names.

@@ -5,7 +5,7 @@ use std::io;
 use dashr_sdk::fs::{Listing, Match, Matches, Search};
 use dashr_sdk::prelude::*;
 use globset::{GlobBuilder, GlobMatcher};
-use grep_matcher::Matcher;
+use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
 use ignore::WalkBuilder;
@@ -65,6 +65,7 @@ pub fn grep(
     });
     let include = include.transpose()?;
     let mut searcher = SearcherBuilder::new()
+        .line_terminator(LineTerminator::crlf())
         .binary_detection(BinaryDetection::quit(0))
         .heap_limit(Some(MAX_BUFFER_BYTES))
         .build();
