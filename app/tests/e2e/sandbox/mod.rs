@@ -1,1 +1,45 @@
-//! Files, commands and their confinement.
+//! The sandbox, the file and shell tools, keys, `doctor` and checkpoints.
+
+mod checkpoints;
+mod files;
+mod keys;
+mod mounted;
+mod policy;
+mod processes;
+mod shell;
+mod toolchains;
+
+use dashr_testbed::{Bed, Reply, Value, call, json};
+
+/// The result of each direct call, in the preset that needs no kernel.
+#[track_caller]
+fn flat(bed: &Bed, calls: impl IntoIterator<Item = Reply>, flags: &[&str]) -> Vec<String> {
+    bed.run(calls, &[&["--preset", "standard"], flags].concat()).results()
+}
+
+fn bash(command: &str) -> Reply {
+    call("bash", json!({ "command": command }))
+}
+
+/// What a command prints in the sandbox.
+#[track_caller]
+fn sandboxed(bed: &Bed, command: &str, flags: &[&str]) -> String {
+    flat(bed, [bash(command)], flags).remove(0)
+}
+
+fn read(path: impl Into<Value>) -> Reply {
+    call("read", json!({ "file_path": path.into() }))
+}
+
+fn write(path: impl Into<Value>, content: &str) -> Reply {
+    call("write", json!({ "file_path": path.into(), "content": content }))
+}
+
+/// Runs a script outside the sandbox, and returns what it prints.
+#[track_caller]
+fn prepare(bed: &Bed, script: &str) -> String {
+    bed.spawn(bed.program("bash").args(["-ec", script])).wait().exits(0).stdout
+}
+
+const NEW_REPOSITORY: &str =
+    "git init -q .; git config user.name T; git config user.email t@example.com";

@@ -1,0 +1,70 @@
+//! No process outlives the launcher, or the command that it was stopped with.
+
+use dashr_testbed::{
+    Bed, DONE, Reply, Signal, call, descendants, eventually, is_alive, json, say, script,
+};
+
+use super::{bash, flat};
+use crate::{bed, has};
+
+/// Leaves a process that has its own session, has lost its parent and ignores SIGTERM.
+const DAEMON: &str = r#"(setsid bash -c 'trap "" TERM HUP INT; echo $$ > pid; exec sleep 600' &)
+until [ -s pid ]; do sleep 0.01; done"#;
+
+fn daemon(bed: &Bed) -> u32 {
+    bed.read("pid").trim().parse().unwrap()
+}
+
+#[test]
+fn nothing_is_left_however_the_launcher_ends() {
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGKILL] {
+        let bed = bed();
+        let job = call("bash", json!({ "command": "sleep 600", "run_in_background": true }));
+        let replies = [bash(DAEMON), job, bash("touch started; sleep 600")];
+        let mut running = bed.start(script(replies), &["--preset", "standard"]);
+        running.until("the command", |_| bed.exists("started"));
+        let pids = [descendants(running.pid()), vec![daemon(&bed)]].concat();
+        assert!(pids.len() >= 4 && is_alive(daemon(&bed)), "{pids:?}");
+        running.signal(signal);
+        running.wait();
+        eventually("the processes to end", || !pids.iter().copied().any(is_alive));
+        eventually("the scratch folder to go", || {
+            bed.root.join("tmp").read_dir().unwrap().count() == 0
+        });
+    }
+}
+
+#[test]
+fn a_leftover_lives_on_until_the_launcher_exits() {
+    let bed = bed();
+    let chatty = "(for n in 1 2 3; do sleep 0.1; echo late; done; touch survived) &";
+    let wait = "until [ -e survived ]; do sleep 0.02; done; test -d /proc/$(cat pid) && echo alive";
+    assert_eq!(flat(&bed, [bash(DAEMON), bash(chatty), bash(wait)], &[])[2], "alive");
+    assert!(!is_alive(daemon(&bed)));
+}
+
+#[test]
+fn a_timeout_lets_a_command_tidy_up_and_then_ends_all_of_it() {
+    let bed = bed();
+    let command = format!("trap 'echo tidied; exit' TERM; {DAEMON}; sleep 600 & wait");
+    let slow = call("bash", json!({ "command": command, "timeout": 3 }));
+    let results = flat(&bed, [slow, bash("test -d /proc/$(cat pid) || echo gone")], &[]);
+    has(&results[0], &["tidied", "timed out after 3 s"]);
+    assert_eq!(results[1], "gone");
+}
+
+#[test]
+fn job_kill_takes_a_leftovers_pid_and_no_other() {
+    let bed = bed();
+    let mut bystander = bed.spawn(bed.program("sleep").arg("600"));
+    let kill = |pid: u32| call("job_kill", json!({ "job_id": pid.to_string() }));
+    let file = bed.work.join("pid");
+    let own = Reply::from_fn(move |_| {
+        kill(std::fs::read_to_string(&file).unwrap().trim().parse().unwrap())
+    });
+    let gone = bash("while test -d /proc/$(cat pid); do sleep 0.01; done; echo gone");
+    let replies = [bash(DAEMON), kill(bystander.pid()), own, gone, say(DONE)];
+    let results = bed.start(script(replies), &["--preset", "standard"]).wait().exits(0).results();
+    has(&results[1], &["no cell or command of this session"]);
+    assert_eq!((&*results[3], bystander.has_ended()), ("gone", false));
+}
