@@ -1,0 +1,139 @@
+//! The reply that is arriving now.
+
+use dashr_sdk::llm::Delta;
+use ratatui::text::Span;
+
+use super::printer::{self, Printer};
+use super::stream::Stream;
+use super::text::{self, DIM, Row};
+use crate::transcript::Item;
+
+/// How many rows of thinking, or of a cell that is being written, are shown.
+const PREVIEW_ROWS: usize = 6;
+/// Enough bytes to fill those rows.
+const PREVIEW_BYTES: usize = 2048;
+
+#[derive(Default)]
+pub struct Reply {
+    thinking: String,
+    has_printed_thinking: bool,
+    words: String,
+    stream: Stream,
+    has_printed_words: bool,
+    arguments: String,
+}
+
+impl Reply {
+    pub fn hear(&mut self, delta: Delta, printer: &mut Printer) {
+        match delta {
+            Delta::Start => {
+                if self.has_printed_words {
+                    printer.say("That reply broke off, and starts again.", DIM);
+                }
+                *self = Self::default();
+            }
+            Delta::Reasoning(text) => self.thinking.push_str(&text),
+            Delta::Text(text) => {
+                self.words.push_str(&text);
+                self.stream.push(&text);
+            }
+            Delta::Arguments(text) => self.arguments.push_str(&text),
+            _ => {}
+        }
+    }
+
+    /// Prints what will not change any more.
+    pub fn settle(&mut self, printer: &mut Printer) {
+        let has_moved_on = !self.words.trim().is_empty() || !self.arguments.is_empty();
+        if has_moved_on && !self.has_printed_thinking && !self.thinking.trim().is_empty() {
+            printer.item(&Item::Thinking(self.thinking.clone()));
+            self.has_printed_thinking = true;
+        }
+        while let Some(part) = self.stream.settle() {
+            printer.answer(&part);
+            self.has_printed_words = true;
+        }
+    }
+
+    /// Prints an item of the logged reply, less what has been printed of it.
+    pub fn finish(&mut self, item: &Item, printer: &mut Printer) {
+        match item {
+            Item::Thinking(_) if self.has_printed_thinking => {}
+            Item::Answer(whole) if self.has_printed_words => {
+                self.stream.push(whole.strip_prefix(&self.words).unwrap_or_default());
+                printer.answer(&self.stream.open());
+            }
+            _ => printer.item(item),
+        }
+    }
+
+    /// A word for what the model is doing.
+    pub fn activity(&self) -> Option<&'static str> {
+        let stages = [
+            (&self.arguments, "Writing a call"),
+            (&self.words, "Writing"),
+            (&self.thinking, "Thinking"),
+        ];
+        stages.into_iter().find_map(|(text, word)| (!text.is_empty()).then_some(word))
+    }
+
+    pub fn rows(&self, width: usize) -> Vec<Row> {
+        let mut rows = printer::answer(&self.stream.open(), width);
+        let (margin, lines) = match written_cell(&self.arguments) {
+            Some(code) => ("  │ ", text::code("python", &code)),
+            None if self.has_printed_thinking => return rows,
+            None => {
+                ("∴ ", text::lines(&end(&self.thinking).trim().replace("\n\n", "\n"), DIM.italic()))
+            }
+        };
+        let margin = Span::styled(margin, DIM);
+        let preview = text::hang(margin.clone(), margin, &lines, width);
+        if !preview.is_empty() {
+            rows.push(Row::default());
+            rows.extend_from_slice(&preview[preview.len().saturating_sub(PREVIEW_ROWS)..]);
+        }
+        rows
+    }
+}
+
+fn end(text: &str) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(PREVIEW_BYTES))..]
+}
+
+/// The last part of the cell in some JSON that may stop anywhere.
+fn written_cell(arguments: &str) -> Option<String> {
+    let (_, value) = arguments.rsplit_once("\"cell\":")?;
+    let value = value.trim_start().strip_prefix('"')?;
+    let mut is_escaped = false;
+    let closes = |it: char| {
+        let was_escaped = std::mem::replace(&mut is_escaped, false);
+        is_escaped = it == '\\' && !was_escaped;
+        it == '"' && !was_escaped
+    };
+    let value = end(&value[..value.find(closes).unwrap_or(value.len())]);
+    let parse = |text: &str| serde_json::from_str(&format!("\"{text}\"")).ok();
+    // It may end inside an escape, or a pair of them.
+    value
+        .rmatch_indices('\\')
+        .take(2)
+        .fold(parse(value), |code, (at, _)| code.or_else(|| parse(&value[..at])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_cell_from_unfinished_json() {
+        let cases = [
+            (r#"{"description": "x"#, None),
+            (r#"{"cell": "a = 1\npri"#, Some("a = 1\npri")),
+            (r#"{"cell":"f(\"\\\")\"#, Some(r#"f("\")"#)),
+            (r#"{"cell":"a\ud83d\ude"#, Some("a")),
+            (r#"{"cell":"a\\","description":"b"}"#, Some("a\\")),
+        ];
+        for (arguments, expected) in cases {
+            assert_eq!(written_cell(arguments).as_deref(), expected, "{arguments}");
+        }
+    }
+}
