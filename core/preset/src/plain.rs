@@ -64,3 +64,58 @@ fn list(value: &Value) -> impl Iterator<Item = &Value> {
 fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten()
 }
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+    use serde_json::json;
+
+    use super::*;
+
+    fn value(random: &mut Rng, depth: u8) -> Value {
+        match random.u8(..if depth == 0 { 5 } else { 7 }) {
+            0 => Value::Null,
+            1 => json!(random.bool()),
+            2 => json!(random.i8(-2..3)),
+            3 => json!(f64::from(random.i8(-2..3)) / 2.0),
+            4 => json!(random.choice(["a", "b"])),
+            5 => json!([value(random, depth - 1)]),
+            _ => json!({ ["a", "b"][random.usize(..2)]: value(random, depth - 1) }),
+        }
+    }
+
+    fn schema(random: &mut Rng, depth: u8) -> Value {
+        let types = ["null", "boolean", "integer", "number", "string", "array", "object"];
+        let keyword = |random: &mut Rng| match random.u8(..if depth == 0 { 7 } else { 12 }) {
+            0 => ("type", json!(random.choice(types))),
+            1 => ("const", value(random, 0)),
+            2 => ("enum", json!(["a", null])),
+            3 => ("minimum", json!(random.i8(-1..2))),
+            4 => ("maximum", json!(random.i8(-1..2))),
+            5 => ("required", json!(["a"])),
+            6 => ("minLength", json!(2)),
+            7 => ("items", schema(random, depth - 1)),
+            8 => ("properties", json!({ "a": schema(random, depth - 1) })),
+            9 => ("additionalProperties", json!(random.bool())),
+            10 => ("anyOf", json!([schema(random, depth - 1), schema(random, depth - 1)])),
+            _ => ("oneOf", json!([schema(random, depth - 1), schema(random, depth - 1)])),
+        };
+        (0..random.u8(1..3)).map(|_| keyword(random)).collect()
+    }
+
+    #[test]
+    fn it_accepts_nothing_that_the_real_validator_refuses() {
+        let (mut random, mut accepted) = (Rng::with_seed(1), 0);
+        for _ in 0..1000 {
+            let schema = schema(&mut random, 2);
+            let validator = jsonschema::validator_for(&schema).unwrap();
+            for value in (0..20).map(|_| value(&mut random, 2)) {
+                if is_plainly_valid(&schema, &value) {
+                    assert!(validator.is_valid(&value), "{value} against {schema}");
+                    accepted += 1;
+                }
+            }
+        }
+        assert!(accepted > 2000, "only {accepted} were accepted");
+    }
+}

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use camino::Utf8Path;
-use dashr_sdk::{Error, Result};
+use dashr_sdk::{Code, Error, Result};
 use serde::de::DeserializeOwned;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Location, UserMessageFormatter};
@@ -14,6 +14,8 @@ use crate::origin::{Origin, Source};
 
 const MAX_BYTES: usize = 1 << 20;
 pub(crate) const MAX_DEPTH: usize = 64;
+const ORDINARY_DEPTH: usize = 12;
+const DEEP_STACK_BYTES: usize = 32 << 20;
 /// Counted with aliases expanded, which is what stops an alias bomb.
 const MAX_NODES: usize = 20_000;
 
@@ -41,7 +43,7 @@ pub fn read(path: &Utf8Path) -> Result<String> {
 /// let error = dashr_preset::yaml::parse::<Vec<u8>>("sizes.yml", "- 1\n- many\n").unwrap_err();
 /// assert!(error.message.starts_with("sizes.yml:2:3: "));
 /// ```
-pub fn parse<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+pub fn parse<T: DeserializeOwned + Send>(name: &str, text: &str) -> Result<T> {
     parse_source(&source(name, text))
 }
 
@@ -50,20 +52,38 @@ pub(crate) fn source(name: &str, text: &str) -> Arc<Source> {
     Arc::new(Source { name: name.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") })
 }
 
-pub(crate) fn parse_source<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
+/// The parser's frames are large, so a document that turns out to be deep gets a stack of its own.
+pub(crate) fn parse_source<T: DeserializeOwned + Send>(source: &Arc<Source>) -> Result<T> {
+    let parse = |depth| parse_within(&source.text, depth);
+    let parsed = match parse(ORDINARY_DEPTH) {
+        Err(error) if matches!(error.budget_breach(), Some(BudgetBreach::Depth { .. })) => {
+            std::thread::scope(|scope| {
+                let thread = std::thread::Builder::new().stack_size(DEEP_STACK_BYTES);
+                let parsed = thread.spawn_scoped(scope, || parse(MAX_DEPTH))?.join();
+                parsed.map_err(|_| Code::Panic.error("the YAML parser panicked"))
+            })?
+        }
+        parsed => parsed,
+    };
+    parsed.map_err(|error| explain(source, &error))
+}
+
+fn parse_within<T: DeserializeOwned>(
+    text: &str,
+    depth: usize,
+) -> Result<T, Box<serde_saphyr::Error>> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
         reject_unsupported_tags: true,
         leading_zero_numbers_as_strings: true,
         with_snippet: false,
         budget: serde_saphyr::budget! {
-            max_depth: MAX_DEPTH,
+            max_depth: depth,
             max_nodes: MAX_NODES,
             max_total_scalar_bytes: 4 * MAX_BYTES,
         },
     };
-    serde_saphyr::from_str_with_options(&source.text, options)
-        .map_err(|error| explain(source, &error))
+    serde_saphyr::from_str_with_options(text, options).map_err(Box::new)
 }
 
 pub(crate) fn origin(source: &Arc<Source>, location: Location) -> Origin {
