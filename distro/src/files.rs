@@ -57,7 +57,7 @@ pub(crate) fn replace(path: &Utf8Path, content: &[u8]) -> Result<()> {
     write().map_err(failed("write", path))
 }
 
-pub(crate) fn read_lock<T: DeserializeOwned>(path: &Utf8Path) -> Result<T> {
+pub(crate) fn read_lock<T: DeserializeOwned + Send>(path: &Utf8Path) -> Result<T> {
     #[derive(Deserialize)]
     struct Header {
         version: u32,

@@ -162,7 +162,7 @@ fn portable(source: &str, lockfile: &Utf8Path) -> String {
 }
 
 fn python_packages(preset: &Preset, row: &str) -> Vec<String> {
-    let pinned = PINNED.lines().map(str::trim);
+    let pinned = dashr_ipython::PINNED_PACKAGES.lines().map(str::trim);
     let pinned =
         pinned.filter(|line| !line.is_empty() && !line.starts_with('#')).map(str::to_owned);
     let extras = match preset.value(row, "packages") {
@@ -171,4 +171,3 @@ fn python_packages(preset: &Preset, row: &str) -> Vec<String> {
     };
     pinned.chain(extras.iter().filter_map(|it| it.as_str().map(str::to_owned))).collect()
 }
-const PINNED: &str = "";

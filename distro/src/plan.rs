@@ -1,6 +1,7 @@
 //! From the command line's selection to rows that are ready to mount.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use dashr_preset::{Catalog, Finder, Preset, Row, Variables};
 use dashr_registry::Registry;
@@ -57,6 +58,7 @@ pub fn finder(paths: &Paths) -> Finder {
 
 /// Reads and checks a preset, and loads the libraries that its rows name. No plugin is started.
 pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
+    let started = Instant::now();
     let (finder, variables) = (finder(paths), Variables::from_environment());
     let mut preset = match (&selection.preset, &selection.recorded) {
         (Some(wanted), _) => finder.load(wanted)?,
@@ -86,6 +88,7 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     if selection.locked {
         Lockfile::of(paths, &plan).verify()?;
     }
+    tracing::debug!("planned in {} µs", started.elapsed().as_micros());
     Ok(plan)
 }
 
@@ -146,6 +149,9 @@ impl Tree {
 
     /// Makes the plan's rows the running ones. If that fails, those that ran before still do.
     pub async fn reconcile(&self, plan: Plan) -> Result<()> {
-        self.0.reconcile(plan.rows).await
+        let started = Instant::now();
+        self.0.reconcile(plan.rows).await?;
+        tracing::debug!("mounted in {} µs", started.elapsed().as_micros());
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::env::consts::DLL_EXTENSION;
 use std::fs::File;
+use std::time::Instant;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use dashr_abi::Library;
@@ -130,7 +131,9 @@ impl Store {
     }
 
     fn open(&self, added: &Added) -> Result<Library> {
+        let started = Instant::now();
         self.verify(added)?;
+        tracing::debug!("`{}` hashed in {} µs", added.name, started.elapsed().as_micros());
         Library::load(self.path(&added.sha256).as_std_path()).map_err(|it| unusable(added, it))
     }
 

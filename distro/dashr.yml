@@ -1,0 +1,8 @@
+# What the distribution's own lockfile is made from. After a change of version, plugin or Python
+# package, run `dashr preset lock distro/dashr.yml`.
+description: Every bundled plugin
+extends: hybrid
+plugins:
+  - id: mcp
+    config:
+      command: any-server
