@@ -18,6 +18,7 @@ pub fn run() -> Result<()> {
     let metadata = MetadataCommand::new().current_dir(root()).no_deps().exec()?;
     let mut faults = dependency_faults(&metadata);
     faults.extend(vocabulary_faults()?);
+    faults.extend(crate::compat::plugins_without_a_row()?);
     ensure!(faults.is_empty(), "the architecture's invariants are broken:\n{}", faults.join("\n"));
     project::run(cargo().args(["fmt", "--all", "--check"]))?;
     project::run(cargo().args([
