@@ -1,8 +1,87 @@
-//! `cargo xtask dist`.
+//! `cargo xtask dist`: the archive that `distro/install.sh` installs, and its checksum.
+
+use std::env::consts::{ARCH, OS};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
+
+use crate::project::{self, root};
+
+const KERNEL_PINS: &str = "plugins/ipython/requirements.txt";
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Add the kernel's wheels, for machines with no package index
+    #[arg(long)]
+    offline_bundle: bool,
+    /// The Python to fetch wheels for, which should match the other machine's; repeatable
+    #[arg(long, value_name = "PROGRAM", default_value = "python3", requires = "offline_bundle")]
+    python: Vec<PathBuf>,
+    /// Pack this binary, instead of building a release
+    #[arg(long, value_name = "PATH")]
+    dashr: Option<PathBuf>,
+    /// Instead, package the crates under core/ and build each from its package alone
+    #[arg(long, exclusive = true)]
+    core_crates: bool,
+    /// Where to write [default: target/dist]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
 
-pub fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("this task is not built yet")
+pub fn run(args: Args) -> Result<()> {
+    if args.core_crates {
+        return package_core();
+    }
+    let binary = args.dashr.map_or_else(|| project::build(true), Ok)?;
+    let out = args.out.unwrap_or(project::target().join("dist"));
+    let suffix = if args.offline_bundle { "-offline" } else { "" };
+    let name = format!("dashr-{}-{ARCH}-{OS}{suffix}", env!("CARGO_PKG_VERSION"));
+    fs::create_dir_all(&out)?;
+    let staging = tempfile::tempdir_in(&out)?;
+    let contents = staging.path().join(&name);
+    fs::create_dir(&contents)?;
+    for (from, to) in [
+        (binary, "dashr"),
+        (root().join("LICENSE"), "LICENSE"),
+        (root().join("distro/install.sh"), "install.sh"),
+    ] {
+        fs::copy(&from, contents.join(to))
+            .with_context(|| format!("cannot copy {}", from.display()))?;
+    }
+    if args.offline_bundle {
+        args.python
+            .iter()
+            .try_for_each(|python| download_wheels(python, &contents.join("wheels")))?;
+    }
+
+    let file = format!("{name}.tar.gz");
+    let (unfinished, archive) = (staging.path().join(&file), out.join(&file));
+    project::run(
+        Command::new("tar").arg("-czf").arg(&unfinished).arg("-C").arg(staging.path()).arg(&name),
+    )?;
+    let checksum = hex::encode(Sha256::digest(fs::read(&unfinished)?));
+    fs::rename(unfinished, &archive)?;
+    fs::write(out.join(format!("{file}.sha256")), format!("{checksum}  {file}\n"))?;
+    fs::copy(contents.join("install.sh"), out.join("install.sh"))?;
+    println!("sh {} {}", out.join("install.sh").display(), archive.display());
+    Ok(())
+}
+
+fn package_core() -> Result<()> {
+    let mut package = project::cargo();
+    package.args(["package", "--allow-dirty"]);
+    for entry in fs::read_dir(root().join("core"))? {
+        package.arg("--package").arg(format!("dashr-{}", entry?.file_name().display()));
+    }
+    project::run(&mut package)
+}
+
+/// Wheels only: a source package would need an index for its build tools.
+fn download_wheels(python: &Path, folder: &Path) -> Result<()> {
+    let mut pip = Command::new(python);
+    pip.args(["-m", "pip", "download", "--quiet", "--only-binary", ":all:", "--requirement"]);
+    project::run(pip.arg(root().join(KERNEL_PINS)).arg("--dest").arg(folder))
 }
