@@ -4,7 +4,7 @@ version: 1
 cores:
   # `cargo xtask compat --pin HEAD` moves it.
   - name: pinned
-    revision: "0000000000000000000000000000000000000000"
+    revision: "1012e39ce5f94ab9beb01ac906aae5f373d4559a"
 
 rows:
   - preset: hybrid
