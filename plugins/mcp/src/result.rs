@@ -1,9 +1,14 @@
 //! A server's result as a tool's output.
 
+use base64::prelude::*;
+use dashr_sdk::message::Image;
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::clip;
-use dashr_sdk::tools::{Call, Output};
+use dashr_sdk::tools::{Call, Output, Tools};
 use rmcp::model::CallToolResult;
+use sha2::{Digest, Sha256};
+
+const MAX_IMAGES: usize = 8;
 
 /// The schema of the value, given the server's schema of its structured part.
 pub fn schema(structured: Option<Value>) -> Value {
@@ -17,7 +22,7 @@ pub fn schema(structured: Option<Value>) -> Value {
     })
 }
 
-pub fn output(call: &Call, result: CallToolResult) -> Result<Output> {
+pub async fn output(ctx: &Context, call: &Call, result: CallToolResult) -> Result<Output> {
     let mut value = json!({ "content": result.content });
     let blocks = value["content"].as_array().into_iter().flatten();
     let mut text = blocks.map(describe).collect::<Vec<_>>().join("\n");
@@ -32,7 +37,25 @@ pub fn output(call: &Call, result: CallToolResult) -> Result<Output> {
         return Err(Code::Failed.error(clip(reason, 8_000)));
     }
     let text = if text.is_empty() { "It succeeded, with no output.".into() } else { text };
-    Ok(Output::new(value).with_text(call.is_direct.then_some(text)))
+    let mut images = Vec::new();
+    let blocks = value["content"].as_array().into_iter().flatten();
+    for block in blocks.filter(|block| block["type"] == "image").take(MAX_IMAGES) {
+        // The block is in the value and in the text even if no model can be shown it.
+        images.extend(attach(ctx, call, block).await.unwrap_or_default());
+    }
+    Ok(Output::new(value).with_text(call.is_direct.then_some(text)).with_images(images))
+}
+
+/// Saves an image block, and has `read_image` make it fit for a model.
+async fn attach(ctx: &Context, call: &Call, block: &Value) -> Result<Vec<Image>> {
+    let bytes = BASE64_STANDARD.decode(block["data"].as_str().unwrap_or_default());
+    let bytes = bytes.map_err(|error| Code::Failed.error(error.to_string()))?;
+    let folder = call.agent.folder.join("mcp");
+    let path = folder.join(&hex::encode(Sha256::digest(&bytes))[..16]);
+    tokio::fs::create_dir_all(&folder).await?;
+    tokio::fs::write(&path, bytes).await?;
+    let read = call.nested("read_image", json!({ "file_path": path }));
+    Ok(ctx.service::<dyn Tools>().await?.call(read).await?.images)
 }
 
 /// A block for a model that called directly, and can do nothing with base64.

@@ -206,7 +206,7 @@ impl Server {
         let mut request = CallToolRequestParams::new(tool);
         request.arguments = call.arguments.as_object().cloned();
         match timeout(self.call_timeout, peer.call_tool(request)).await {
-            Ok(Ok(answer)) => result::output(call, answer),
+            Ok(Ok(answer)) => result::output(&self.ctx, call, answer).await,
             Ok(Err(ServiceError::McpError(error))) => {
                 let is_callers = error.code == model::ErrorCode::INVALID_PARAMS;
                 let code = if is_callers { Code::InvalidArgs } else { Code::Failed };
