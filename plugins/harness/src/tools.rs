@@ -42,9 +42,11 @@ The default scope is `project`. The user can roll this back.";
 #[serde(deny_unknown_fields)]
 struct HarnessArgs {
     action: Action,
+    #[schemars(description = "")]
     kind: Option<Kind>,
     title: Option<String>,
     content: Option<String>,
+    #[schemars(description = "")]
     scope: Option<Reach>,
     id: Option<String>,
 }
@@ -63,6 +65,7 @@ enum Action {
 #[serde(deny_unknown_fields)]
 struct AddArgs {
     content: String,
+    #[schemars(description = "")]
     scope: Option<Reach>,
 }
 
@@ -79,6 +82,7 @@ struct ListArgs {}
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct FlushArgs {
+    #[schemars(description = "")]
     scope: Option<Reach>,
 }
 

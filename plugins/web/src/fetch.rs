@@ -61,6 +61,7 @@ async fn fetch(web: &Web, mut url: Url) -> Result<Page> {
 
 async fn get(url: &Url, allow_private: bool) -> Result<Response> {
     let pinned = if allow_private { None } else { public_addresses(url).await? };
+    let is_unresolved = pinned.as_ref().is_some_and(Vec::is_empty);
     // The connection goes to the addresses that were checked, whatever the name resolves to later.
     let client = http::client(|builder| match pinned.zip(url.domain()) {
         Some((addresses, name)) => builder.resolve_to_addrs(name, &addresses),
@@ -68,7 +69,10 @@ async fn get(url: &Url, allow_private: bool) -> Result<Response> {
     });
     let request = client.await?.get(url.clone());
     let request = request.header(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
-    request.send().await.map_err(http::failure)
+    request.send().await.map_err(|error| match is_unresolved && error.is_connect() {
+        true => Code::Failed.error("its host was not found; check the address and the network"),
+        false => http::failure(error),
+    })
 }
 
 /// The addresses behind a URL's name, if it has a name, once all are known to be public.

@@ -41,6 +41,8 @@ pub fn parse(text: &str) -> Result<Document, Fault> {
     let body = rest.strip_prefix("---").ok_or(Fault::Unclosed)?;
     // With the lines before it left blank, an error has the file's own line number.
     let yaml = "\n".repeat(text[..start].matches('\n').count() + 1) + yaml;
+    // Text that is pasted from a web page brings spaces that YAML does not take for spaces.
+    let yaml = yaml.replace(['\u{a0}', '\u{202f}', '\u{3000}'], " ");
     let fields = fields(&yaml).or_else(|fault| fields(&quote_values(&yaml)).map_err(|_| fault))?;
     let field = |wanted: &str| {
         let (_, value) = fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(wanted))?;
@@ -94,6 +96,7 @@ mod tests {
             ("plain", "name: tea\ndescription: Brews.", Ok((Some("tea"), "Brews."))),
             ("no name", "description: Brews.", Ok((None, "Brews."))),
             ("capitals", "Name: tea\nDESCRIPTION: Brews.", Ok((Some("tea"), "Brews."))),
+            ("pasted", "name:\u{a0}tea\ndescription:\u{a0}Brews.", Ok((Some("tea"), "Brews."))),
             ("a number", "name: 2048\ndescription: Plays.", Ok((Some("2048"), "Plays."))),
             ("folded", "description: >\n  Brews\n  tea.", Ok((None, "Brews tea."))),
             ("a bare colon", "description: Use when: thirsty", Ok((None, "Use when: thirsty"))),
