@@ -68,8 +68,9 @@ impl Kernels for Local {
         }
         let manifest = seat.store.manifest();
         let saved: HashMap<_, _> = manifest.variables.iter().map(|it| (it.name(), it)).collect();
-        let (state, is_running) = (seat.state.lock().names.clone(), seat.running().is_some());
-        let known = state.iter().filter_map(|name| match saved.get(name.as_str()) {
+        let names = seat.state.lock().names.clone();
+        let is_running = seat.running().is_some();
+        let known = names.iter().filter_map(|name| match saved.get(name.as_str()) {
             Some(entry) if entry.error().is_some() && !is_running => None,
             Some(entry) => Some(entry.variable.clone()),
             None => Some(Variable::new(name, "object")),
