@@ -33,7 +33,10 @@ pub async fn scan(paths: &Paths, limits: Config) -> Result<Scan> {
 fn walk(paths: &Paths, limits: Config, stop: &Cancel) -> Result<Scan> {
     let (root, started) = (&paths.workspace, SystemTime::now());
     let owner = root.metadata()?.uid();
-    let own: Vec<_> = [&paths.home, &paths.cache].iter().flat_map(|it| it.canonicalize()).collect();
+    // The keys may be a symlink into a workspace of dotfiles, and cells can read a checkpoint.
+    let keys = paths.home.join("credentials.yml");
+    let own: Vec<_> =
+        [&paths.home, &paths.cache, &keys].iter().flat_map(|it| it.canonicalize()).collect();
     let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
     let walk = WalkBuilder::new(root)
         .hidden(false)

@@ -6,7 +6,6 @@ use dashr_sdk::sandbox::{Mode, Policy};
 /// Lowers the Landlock version in use, to show how an older system behaves.
 const CAP_VARIABLE: &str = "DASHR_LANDLOCK_ABI";
 const ABI_FOR_TCP: u32 = 4;
-const ABI_FOR_UDP: u32 = 10;
 
 /// The version of Landlock that is in use.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -28,14 +27,13 @@ pub struct Gap {
     pub effect: &'static str,
 }
 
-const GAPS: [Gap; 7] = [
+const GAPS: [Gap; 6] = [
     Gap { abi: 2, linux: "5.19", effect: "a file cannot be renamed or linked into another folder" },
     Gap { abi: 3, linux: "6.2", effect: "files outside the sandbox can be truncated" },
     Gap { abi: 5, linux: "6.10", effect: "readable devices take control calls (ioctl)" },
     Gap { abi: 6, linux: "6.12", effect: "your other processes can be signalled" },
     Gap { abi: 6, linux: "6.12", effect: "abstract Unix sockets, such as X11's, can be reached" },
     Gap { abi: 9, linux: "7.1", effect: "Unix sockets, such as Docker's, can be reached" },
-    Gap { abi: ABI_FOR_UDP, linux: "7.2", effect: "--no-network does not stop UDP" },
 ];
 
 impl Enforcement {
@@ -49,13 +47,9 @@ impl Enforcement {
         Self { abi: abi.min(cap.unwrap_or(u32::MAX)) }
     }
 
-    /// The lesser gaps that matter under a policy.
-    pub fn gaps(self, policy: &Policy) -> Vec<Gap> {
-        let matters = |gap: &Gap| match gap.abi {
-            ABI_FOR_UDP => !policy.network,
-            _ => policy.mode != Mode::DangerFullAccess,
-        };
-        GAPS.into_iter().filter(|gap| self.abi < gap.abi && matters(gap)).collect()
+    /// The lesser gaps of a mode that confines writes.
+    pub fn gaps(self) -> Vec<Gap> {
+        GAPS.into_iter().filter(|gap| self.abi < gap.abi).collect()
     }
 
     /// Fails if a policy cannot be enforced. The error's data then has `unenforceable`, the

@@ -12,8 +12,17 @@ use crate::service::Confined;
 const HOW_TO_ASK: &str = "If the task needs it, run it through bash with escalate set to your \
                           reason, which the user must approve";
 /// How programs word `EACCES`, which is all that they see of Landlock.
-const REFUSED: [&str; 3] = ["Permission denied", ": permission denied", "EACCES"];
+const REFUSED: [&str; 6] = [
+    "] Permission denied",
+    ": Permission denied",
+    "Permission denied (os",
+    "(Permission denied)",
+    ": permission denied",
+    "EACCES:",
+];
 const NOT_PERMITTED: &str = "Operation not permitted";
+/// What follows when a `kill` of an earlier command's server has failed quietly.
+const PORT_TAKEN: [&str; 2] = ["Address already in use", "address already in use"];
 /// Name lookups fail before any connection is tried.
 const NO_LOOKUP: [&str; 3] = ["Could not resolve", "failure in name resolution", "EAI_AGAIN"];
 
@@ -76,7 +85,9 @@ fn note(sandbox: &Confined, text: &str) -> Option<String> {
     let shows = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let confines_files = policy.mode != Mode::DangerFullAccess;
     let is_failed_kill = |line: &str| line.contains("kill") && line.contains(NOT_PERMITTED);
-    if confines_files && (text.lines().any(is_failed_kill) || shows(&["[Errno 1] Operation"])) {
+    let is_about_signals =
+        text.lines().any(is_failed_kill) || shows(&["[Errno 1] Operation"]) || shows(&PORT_TAKEN);
+    if confines_files && is_about_signals {
         return Some(format!(
             "In the sandbox a process has no privileges, and can signal only what it started. \
              job_kill also takes the process id of what an earlier command left running. \
@@ -105,9 +116,9 @@ fn note(sandbox: &Confined, text: &str) -> Option<String> {
 async fn warn_of_gaps(sandbox: Confined) -> Result<()> {
     let folder = sandbox.layout.paths.home.join("warned");
     let marker = |abi: u32| folder.join(format!("landlock-below-{abi}"));
-    let mut gaps = sandbox.enforcement.gaps(&sandbox.policy_now());
+    let mut gaps = sandbox.enforcement.gaps();
     gaps.retain(|gap| !marker(gap.abi).exists());
-    if gaps.is_empty() {
+    if gaps.is_empty() || sandbox.policy_now().mode == Mode::DangerFullAccess {
         return Ok(());
     }
     let effects: Vec<_> = gaps.iter().map(|gap| gap.effect).collect();

@@ -11,6 +11,7 @@
 
 mod confine;
 mod keeper;
+mod offline;
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, RawFd};

@@ -11,6 +11,7 @@ use dashr_sdk::user;
 /// Where the shell tools stand in a catalog.
 const ORDER: i32 = 20;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const DEFAULT_WAIT: Duration = Duration::from_secs(600);
 
 const BASH: &str = "Runs a command in a fresh bash; a non-zero exit is a value, not an error.
 
@@ -21,7 +22,7 @@ job's id at once; a job has no time limit unless you give one.";
 
 const JOB_OUTPUT: &str = "Returns what a job has printed since you last asked.
 
-With wait, it first waits for the job to end, for at most timeout seconds (120 by default).";
+With wait, it first waits for the job to end, for at most timeout seconds (600 by default).";
 
 const JOB_KILL: &str = "Stops a job.
 
@@ -173,7 +174,7 @@ struct OutputArgs {
 async fn job_output(services: Services, call: Call) -> Result<Output> {
     let args: OutputArgs = call.parse()?;
     let wait =
-        if args.wait { seconds(args.timeout)?.unwrap_or(DEFAULT_TIMEOUT) } else { Duration::ZERO };
+        if args.wait { seconds(args.timeout)?.unwrap_or(DEFAULT_WAIT) } else { Duration::ZERO };
     let output = services.shell.output(&args.job_id, wait, call.cancel).await?;
     let state = match (&output.job.status, output.job.exit_code) {
         (JobStatus::Running, _) => "is running".to_owned(),

@@ -68,7 +68,7 @@ impl Fault {
         let names: &[&str] = match self {
             Self::KillTemplate => &["dashr-template"],
             Self::KillKernel => &["dashr-kernel"],
-            Self::KillSupervisor => &["dashr-keeper", "dashr-stand-in"],
+            Self::KillSupervisor => &["sandbox-keeper", "dashr-stand-in"],
             Self::SignalLauncher => {
                 let signal = random.choice([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
                 return Some((launcher, signal?));

@@ -28,7 +28,7 @@ pub async fn checks(paths: &Paths, flags: &Flags) -> Vec<Check> {
         true => Check::ok("sandbox", "--no-network can be enforced"),
         false => Check::warning("sandbox", "--no-network is refused", upgrade("6.7")),
     });
-    let gaps = enforcement.gaps(&Policy::new(Mode::ReadOnly, !stops_tcp));
+    let gaps = enforcement.gaps();
     checks.extend(gaps.iter().map(|gap| Check::warning("sandbox", gap.effect, upgrade(gap.linux))));
     checks
 }

@@ -95,12 +95,12 @@ fn each_landlock_level_enforces_what_it_can_and_warns_once_of_the_rest() {
         (1, "truncate tcp signal unix udp", "cannot be renamed"),
         (2, "rename truncate tcp signal unix udp", "truncated"),
         (3, "rename tcp signal unix udp", "ioctl"),
-        (4, "rename signal unix udp", "ioctl"),
-        (5, "rename signal unix udp", "signalled"),
-        (6, "rename unix udp", "Docker"),
-        (7, "rename unix udp", "Docker"),
-        (8, "rename unix udp", "Docker"),
-        (9, "rename udp", "UDP"),
+        (4, "rename signal unix", "ioctl"),
+        (5, "rename signal unix", "signalled"),
+        (6, "rename unix", "Docker"),
+        (7, "rename unix", "Docker"),
+        (8, "rename unix", "Docker"),
+        (9, "rename", ""),
         (10, "rename", ""),
     ];
     let (tcp, udp) =
@@ -121,7 +121,7 @@ fn each_landlock_level_enforces_what_it_can_and_warns_once_of_the_rest() {
         flags.extend((abi >= 4).then_some("--no-network"));
         let run = bed.run([bash(&attempt)], &flags);
         assert_eq!(run.results(), [possible], "ABI {abi}");
-        assert_eq!(run.stderr.contains("older Landlock"), abi < 10, "ABI {abi}: {}", run.stderr);
+        assert_eq!(run.stderr.contains("older Landlock"), abi < 9, "ABI {abi}: {}", run.stderr);
         has(&run.stderr, &[gap]);
         lacks(&bed.run([], &flags).stderr, &["Landlock"]);
     }

@@ -40,6 +40,9 @@ pub fn landlock_abi() -> u32 {
 
 pub fn apply(rules: &Rules) -> io::Result<()> {
     restrict(rules).map_err(io::Error::other)?;
+    if !rules.network {
+        super::offline::apply().map_err(io::Error::other)?;
+    }
     let Some(files) = &rules.files else { return Ok(()) };
     keep_capabilities(if files.foreign_workspace { FILE_CAPABILITIES } else { 0 })
 }

@@ -31,7 +31,8 @@ pub fn run(plan: &Plan, mut link: UnixStream, inherited: &[RawFd]) -> io::Result
         Report { code: CANNOT_RUN as u8, signal: 0, has_leftovers: false }.send(&mut link);
         return Err(io::Error::other("the launcher is gone, or /proc does not show it"));
     };
-    prctl::set_name(c"dashr-keeper")?;
+    // Under this name it survives `pkill -9 dashr`, and can clean up after that.
+    prctl::set_name(c"sandbox-keeper")?;
     unistd::setsid()?;
     prctl::set_child_subreaper(true)?;
     let Some(command) = fork()? else { exit_after(become_command(plan)) };
