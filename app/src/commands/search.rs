@@ -104,7 +104,9 @@ impl Search<'_> {
             _ => "note",
         };
         if self.as_json {
-            return stdout::json(&json!({"session": session, "seq": seq, "kind": kind, "text": text}));
+            return stdout::json(
+                &json!({"session": session, "seq": seq, "kind": kind, "text": text}),
+            );
         }
         stdout::line(format_args!("{session}  seq {seq:<5} {kind:<7}  {}", excerpt(&text, found)))
     }

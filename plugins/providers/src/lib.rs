@@ -15,6 +15,8 @@ mod images;
 mod responses;
 mod script;
 mod sse;
+#[cfg(test)]
+mod tests;
 mod vendors;
 
 use dashr_sdk::host::Host;

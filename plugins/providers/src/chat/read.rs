@@ -98,11 +98,20 @@ impl Chunks {
         }
     }
 
+    fn is_closed(&self, place: usize) -> bool {
+        let Block::ToolCall(call) = &self.draft.parts[place].0 else { return true };
+        call.arguments.ends_with('}') && call.arguments.parse::<Value>().is_ok()
+    }
+
     fn call(&mut self, fragment: &Value) -> Option<Delta> {
         let (id, index) = (text(&fragment["id"]), fragment["index"].as_u64());
+        let name = text(&fragment["function"]["name"]);
         let known = match index {
             Some(index) => self.calls_by_index.get(&index).copied(),
-            None if id.is_empty() => self.latest_call,
+            // With neither an index nor an id, a name after whole arguments opens a call.
+            None if id.is_empty() => {
+                self.latest_call.filter(|it| name.is_empty() || !self.is_closed(*it))
+            }
             None => self.calls_by_id.get(id).copied(),
         };
         let continues = |place: &usize| match &self.draft.parts[*place].0 {
@@ -120,7 +129,7 @@ impl Chunks {
             self.calls_by_id.insert(id.to_owned(), place);
         }
         if call.name.is_empty() {
-            call.name = text(&fragment["function"]["name"]).to_owned();
+            call.name = name.to_owned();
         }
         if state.is_null() {
             *state = fragment["extra_content"].clone();
