@@ -175,6 +175,7 @@ impl Job<'_> {
             llm: &**llm,
             request: request.with_max_output_tokens(output),
             cancel: self.cancel.clone(),
+            window: limits.window,
             room: room.saturating_sub(reading.fixed),
             fixed: reading.fixed.min(room),
             target,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use dashr_sdk::compaction::{SOURCE, transcribe};
-use dashr_sdk::llm::{Llm, Preamble, Request, Usage};
+use dashr_sdk::llm::{Llm, Preamble, Reply, Request, Usage};
 use dashr_sdk::message::{Message, Role};
 use dashr_sdk::prelude::*;
 
@@ -28,6 +28,7 @@ pub struct Writer<'a> {
     /// The request, with the agent's own preamble and no messages.
     pub request: Request,
     pub cancel: Cancel,
+    pub window: u64,
     /// The most tokens that the request's messages may have.
     pub room: u64,
     /// How many more they may have without the preamble.
@@ -69,16 +70,11 @@ impl Writer<'_> {
             let mut request = self.request.clone();
             request.messages =
                 earlier.into_iter().chain(piece).chain([instruction.clone()]).collect();
-            let reply = match self.llm.generate(request, self.cancel.clone()).await {
-                Ok(reply) => reply,
-                Err(error) if error.code == Code::Overflow => {
-                    let sent: u64 = units.iter().take(count).map(|unit| unit.tokens).sum();
-                    self.room = overhead + sent.min(room) / 2;
-                    continue;
-                }
-                Err(error) => return Err(Failure::Error(error)),
+            let Some(reply) = self.ask(request).await.map_err(Failure::Error)? else {
+                let sent: u64 = units.iter().take(count).map(|unit| unit.tokens).sum();
+                self.room = overhead + sent.min(room) / 2;
+                continue;
             };
-            self.usage += reply.usage;
             let text = reply.message.text();
             if reply.is_cut {
                 return Err(Failure::Unusable("the output limit cut it off"));
@@ -92,6 +88,19 @@ impl Writer<'_> {
             }
         }
         summary.ok_or(Failure::Unusable("there was nothing to summarise"))
+    }
+
+    /// The reply, unless the request was too large. llama.cpp does not refuse one that leaves too
+    /// little room, but ends the reply when the window is full.
+    async fn ask(&mut self, request: Request) -> Result<Option<Reply>> {
+        let allowed = request.max_output_tokens.unwrap_or(u64::MAX);
+        let reply = match self.llm.generate(request, self.cancel.clone()).await {
+            Err(error) if error.code == Code::Overflow => return Ok(None),
+            outcome => outcome?,
+        };
+        self.usage += reply.usage;
+        let is_full = reply.usage.output < allowed && reply.usage.total() > self.window / 4 * 3;
+        Ok((!(reply.is_cut && is_full)).then_some(reply))
     }
 
     /// Gives up the cache for a request with no tools to call and no system prompt to pay for.

@@ -34,6 +34,8 @@ pub struct Settings {
     pub body: Map<String, Value>,
     /// In chat completions, the field that limits the output, such as `max_completion_tokens`.
     pub output_field: Option<String>,
+    /// In chat completions, whether user messages in a row become one, as some templates demand.
+    pub merge_user_messages: bool,
     /// Facts by the start of a model's name. The longest match wins, over the bundled table too.
     pub models: BTreeMap<String, ModelSettings>,
 }

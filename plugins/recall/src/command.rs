@@ -51,10 +51,10 @@ async fn find(shelf: &mut Shelf, arguments: &str) -> Result<String> {
 }
 
 /// The first line with the most words of the query, or the whole text if there is no query.
-fn best_line<'a>(text: &'a str, query: &'a str) -> &'a str {
+fn best_line<'a>(text: &'a str, query: &str) -> &'a str {
     let mut splitter = Splitter::default();
     let words = splitter.bag(query).words;
-    let matches = |line: &&'a str| {
+    let matches = |line: &&str| {
         let bag = splitter.bag(line);
         words.iter().filter(|word| bag.count(**word) > 0).count()
     };

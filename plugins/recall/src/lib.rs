@@ -5,6 +5,7 @@
 
 mod archive;
 mod command;
+mod rank;
 mod search;
 mod shelf;
 mod tag;

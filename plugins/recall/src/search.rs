@@ -8,15 +8,15 @@ use regex::{Regex, RegexBuilder};
 use tokio::task::spawn_blocking;
 
 use crate::archive::{Archive, Bucket, Item};
+use crate::rank::{Overlap, Ranking};
 use crate::shelf::{PRUNED, Shelf};
 use crate::tag;
 use crate::words::Splitter;
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_QUERY_WORDS: usize = 512;
-/// BM25's usual constants: how soon repeats stop counting, and how much length counts against.
-const K1: f32 = 1.2;
-const B: f32 = 0.75;
+/// How many of the best entries are read again, to see how close together their words stand.
+const SECOND_LOOK: usize = 50;
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub struct Args {
@@ -56,46 +56,38 @@ struct Search {
     bucket: Option<Bucket>,
     seq: Option<u64>,
     pattern: Option<Regex>,
-    words: Box<[u32]>,
+    ranking: Ranking,
     hits: Vec<Hit>,
-    /// For each word, how many items hold it.
-    frequencies: Vec<u32>,
-    items: u64,
-    total_length: u64,
     nearest_seq: Option<u64>,
 }
 
 struct Hit {
     archive: usize,
     item: usize,
-    length: u32,
-    counts: Box<[u8]>,
+    overlap: Overlap,
     score: f32,
 }
 
 /// A page ends early once it has `max_bytes` of text, but an entry is never cut.
 pub async fn find(shelf: &mut Shelf, args: Args, max_bytes: usize) -> Result<Page> {
+    shelf.refresh_pruned().await?;
     shelf.refresh().await?;
     let mut search = Search::new(&args)?;
     for number in archives(given(&args.tag), shelf.count())? {
         let archive = shelf.open(number).await?;
         search = spawn_blocking(move || search.scan(number, &archive)).await?;
     }
-    let hits = search.finish()?;
+    search.check_seq()?;
+    let hits = search.ranked(shelf).await?;
     let (offset, total) = (args.offset.unwrap_or(0), hits.len());
     if offset > total {
         let message = format!("offset {offset} is past the {total} entries that match");
         return Err(Code::InvalidArgs.error(message + "; begin at 0, and follow nextOffset"));
     }
     let (mut entries, mut bytes) = (Vec::new(), 0);
-    let mut open: Option<(usize, Arc<Archive>)> = None;
     for hit in hits.iter().skip(offset).take(args.limit.unwrap_or(DEFAULT_LIMIT)) {
-        let archive = match open.take().filter(|(number, _)| *number == hit.archive) {
-            Some((_, archive)) => archive,
-            None => shelf.open(hit.archive).await?,
-        };
-        let Some(Item { seq, bucket, text }) = archive.items.get(hit.item).cloned() else { break };
-        open = Some((hit.archive, archive));
+        let archive = shelf.open(hit.archive).await?;
+        let Item { seq, bucket, text } = archive.items[hit.item].clone();
         bytes += text.len();
         if bytes > max_bytes && !entries.is_empty() {
             break;
@@ -138,49 +130,35 @@ impl Search {
                 text::clip(&error.to_string(), 500)
             ))
         })?;
-        let words = Splitter::default().bag(given(&args.query).unwrap_or_default()).words;
-        if given(&args.query).is_some() && !(1..=MAX_QUERY_WORDS).contains(&words.len()) {
+        let ranking = Ranking::new(given(&args.query).unwrap_or_default());
+        if given(&args.query).is_some() && !(1..=MAX_QUERY_WORDS).contains(&ranking.words.len()) {
             return Err(Code::InvalidArgs.error(format!(
                 "query needs 1 to {MAX_QUERY_WORDS} different words; use pattern= for punctuation"
             )));
         }
-        let frequencies = vec![0; words.len()];
-        Ok(Self {
-            bucket: args.bucket,
-            seq: args.seq,
-            pattern,
-            words,
-            frequencies,
-            ..Self::default()
-        })
+        Ok(Self { bucket: args.bucket, seq: args.seq, pattern, ranking, ..Self::default() })
     }
 
     fn scan(mut self, number: usize, archive: &Archive) -> Self {
         for (place, item) in archive.items.iter().enumerate() {
-            let (length, counts) = (0, Box::default());
-            let mut hit = Hit { archive: number, item: place, length, counts, score: 0.0 };
-            if !self.words.is_empty() {
-                let bag = &archive.bags()[place];
-                hit.length = bag.length;
-                hit.counts = self.words.iter().map(|word| bag.count(*word)).collect();
-                self.tally(&hit);
-                if hit.counts.iter().all(|count| *count == 0) && self.seq.is_none() {
-                    continue;
+            let mut hit =
+                Hit { archive: number, item: place, overlap: Overlap::default(), score: 0.0 };
+            if !self.ranking.words.is_empty() {
+                match self.ranking.add(&archive.bags()[place]) {
+                    Some(overlap) => hit.overlap = overlap,
+                    None if self.seq.is_none() => continue,
+                    None => {}
                 }
             }
             if self.admits(item) {
                 self.hits.push(hit);
+                // The files of a direct call share its result's seq, and come later.
+                if self.seq.is_some() && item.bucket != Bucket::FileOps {
+                    break;
+                }
             }
         }
         self
-    }
-
-    fn tally(&mut self, hit: &Hit) {
-        self.items += 1;
-        self.total_length += u64::from(hit.length);
-        for (frequency, count) in self.frequencies.iter_mut().zip(&hit.counts) {
-            *frequency += u32::from(*count > 0);
-        }
     }
 
     fn admits(&mut self, item: &Item) -> bool {
@@ -193,25 +171,40 @@ impl Search {
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&item.text))
     }
 
-    fn finish(mut self) -> Result<Vec<Hit>> {
+    fn check_seq(&self) -> Result<()> {
         if let Some(seq) = self.seq.filter(|seq| Some(*seq) != self.nearest_seq) {
             let remedy = self.nearest_seq.map_or("nothing has been compacted yet".into(), |near| {
                 format!("the nearest is {near}")
             });
             return Err(Code::NotFound.error(format!("no entry here has seq {seq}; {remedy}")));
         }
-        let items = self.items.max(1) as f32;
-        let mean_length = (self.total_length as f32 / items).max(1.0);
-        let rarity = |holders: &u32| ((items + 1.0) / (*holders as f32 + 0.5)).ln();
-        let rarities: Vec<_> = self.frequencies.iter().map(rarity).collect();
-        for hit in &mut self.hits {
-            let damping = K1 * (1.0 - B + B * hit.length as f32 / mean_length);
-            let counts = hit.counts.iter().map(|count| f32::from(*count));
-            hit.score = counts.zip(&rarities).map(|(n, rarity)| rarity * n / (n + damping)).sum();
+        Ok(())
+    }
+
+    /// The hits, best first. Without words their order stays that of the conversation.
+    async fn ranked(self, shelf: &mut Shelf) -> Result<Vec<Hit>> {
+        let Self { ranking, mut hits, .. } = self;
+        let best_first = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score);
+        hits.iter_mut().for_each(|hit| hit.score = ranking.score(&hit.overlap));
+        hits.sort_by(best_first);
+        if ranking.words.len() < 2 {
+            return Ok(hits);
         }
-        // The sort is stable, so without words the order stays that of the conversation.
-        self.hits.sort_by(|a, b| b.score.total_cmp(&a.score));
-        Ok(self.hits)
+        let best = hits.len().min(SECOND_LOOK);
+        hits[..best].sort_by_key(|hit| (hit.archive, hit.item));
+        let mut texts = Vec::new();
+        for hit in &hits[..best] {
+            texts.push(shelf.open(hit.archive).await?.items[hit.item].text.clone());
+        }
+        let look_again = move || {
+            let mut splitter = Splitter::default();
+            for (hit, text) in hits.iter_mut().zip(texts) {
+                hit.score += ranking.closeness(&splitter.words(&text));
+            }
+            hits[..best].sort_by(best_first);
+            hits
+        };
+        Ok(spawn_blocking(look_again).await?)
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Shelf {
     /// The Nth summary of the log is `ctx-N`, so a tag never changes its meaning.
     volumes: Vec<Volume>,
     pruned: (Vec<u64>, Arc<Archive>),
+    /// The last archive that memory had no room for. The next hit is often in the same one.
+    passing: Option<(usize, Arc<Archive>)>,
     has_warned: bool,
 }
 
@@ -38,7 +40,7 @@ impl Shelf {
         memory: Arc<Semaphore>,
     ) -> Self {
         let (volumes, pruned) = Default::default();
-        Self { ctx, session, trunks, memory, volumes, pruned, has_warned: false }
+        Self { ctx, session, trunks, memory, volumes, pruned, passing: None, has_warned: false }
     }
 
     /// Learns of new summaries, and returns the newest one's number and seq.
@@ -59,10 +61,13 @@ impl Shelf {
     /// reads them all in order, so eviction would leave nothing warm.
     pub async fn open(&mut self, number: usize) -> Result<Arc<Archive>> {
         if number == PRUNED {
-            return self.pruned().await;
+            return Ok(self.pruned.1.clone());
         }
         let volume = &self.volumes[number - 1];
         if let Some((archive, _)) = &volume.loaded {
+            return Ok(archive.clone());
+        }
+        if let Some((_, archive)) = self.passing.as_ref().filter(|(its, _)| *its == number) {
             return Ok(archive.clone());
         }
         let (trunks, stamp) = (self.trunks.clone(), volume.stamp);
@@ -71,8 +76,10 @@ impl Shelf {
             None => self.store(number).await?,
         };
         let bytes = archive.bytes().try_into().unwrap_or(u32::MAX);
-        let permit = self.memory.clone().try_acquire_many_owned(bytes).ok();
-        self.volumes[number - 1].loaded = permit.map(|permit| (archive.clone(), permit));
+        match self.memory.clone().try_acquire_many_owned(bytes) {
+            Ok(permit) => self.volumes[number - 1].loaded = Some((archive.clone(), permit)),
+            Err(_) => self.passing = Some((number, archive.clone())),
+        }
         Ok(archive)
     }
 
@@ -91,7 +98,8 @@ impl Shelf {
         Ok(archive)
     }
 
-    async fn pruned(&mut self) -> Result<Arc<Archive>> {
+    /// Learns which results are pruned now.
+    pub async fn refresh_pruned(&mut self) -> Result<()> {
         let surface = self.session.surface().await?.iter().map(|node| node.seq).collect::<Vec<_>>();
         let copies = self.session.read(Query::of::<Pruned>().with_seqs(surface)).await?;
         let nodes: Vec<_> = copies.iter().map(|event| event.seq).collect();
@@ -99,6 +107,6 @@ impl Shelf {
             let archive = Archive::of_nodes(&*self.session, &nodes).await?;
             self.pruned = (nodes, Arc::new(archive));
         }
-        Ok(self.pruned.1.clone())
+        Ok(())
     }
 }

@@ -1,7 +1,6 @@
 //! The words of a text, for ranking. They are kept as hashes, at five bytes each.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rust_stemmers::{Algorithm, Stemmer};
 
@@ -16,10 +15,10 @@ pub struct Bag {
     pub length: u32,
 }
 
-/// Remembers the words that it has stemmed.
+/// Remembers the words that it has stemmed, by their hashes.
 #[derive(Default)]
-pub struct Splitter<'a> {
-    known: HashMap<&'a str, u32>,
+pub struct Splitter {
+    stems: HashMap<u64, u64>,
 }
 
 impl Bag {
@@ -28,17 +27,34 @@ impl Bag {
     }
 }
 
-impl<'a> Splitter<'a> {
-    pub fn bag(&mut self, text: &'a str) -> Bag {
+impl Splitter {
+    /// The words of a text, in its order.
+    pub fn words(&mut self, text: &str) -> Vec<u32> {
         let mut words = Vec::new();
-        split(text, |word| words.push(*self.known.entry(word).or_insert_with(|| hash(word))));
+        split(text, |word| words.push(self.identify(word)));
+        words
+    }
+
+    pub fn bag(&mut self, text: &str) -> Bag {
+        let mut words = self.words(text);
         words.sort_unstable();
         let runs = || words.chunk_by(|a, b| a == b);
-        Bag {
-            words: runs().map(|run| run[0]).collect(),
-            counts: runs().map(|run| run.len().try_into().unwrap_or(u8::MAX)).collect(),
-            length: words.len().try_into().unwrap_or(u32::MAX),
+        // Growing and then shrinking these would leave holes in the heap for as long as they live.
+        let distinct = runs().count();
+        let (mut unique, mut counts) = (Vec::with_capacity(distinct), Vec::with_capacity(distinct));
+        unique.extend(runs().map(|run| run[0]));
+        counts.extend(runs().map(|run| run.len().try_into().unwrap_or(u8::MAX)));
+        let length = words.len().try_into().unwrap_or(u32::MAX);
+        Bag { words: unique.into(), counts: counts.into(), length }
+    }
+
+    fn identify(&mut self, word: &str) -> u32 {
+        let mut id = hash(word);
+        if word.len() <= MAX_STEMMED_BYTES && word.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+            let stem = || hash(&Stemmer::create(Algorithm::English).stem(&word.to_lowercase()));
+            id = *self.stems.entry(id).or_insert_with(stem);
         }
+        (id ^ (id >> 32)) as u32
     }
 }
 
@@ -80,15 +96,17 @@ fn is_unspaced(character: char) -> bool {
         | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
 }
 
-fn hash(word: &str) -> u32 {
-    let word = word.to_lowercase();
-    let mut hasher = DefaultHasher::new();
-    if word.len() <= MAX_STEMMED_BYTES && word.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-        Stemmer::create(Algorithm::English).stem(&word).hash(&mut hasher);
+/// FNV-1a of a word in small letters. The standard hasher would take most of a search's time.
+fn hash(word: &str) -> u64 {
+    let add = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    let of = |word: &str| {
+        word.bytes().map(|it| it.to_ascii_lowercase()).fold(0xcbf2_9ce4_8422_2325, add)
+    };
+    if word.is_ascii() || word.starts_with(is_unspaced) {
+        of(word)
     } else {
-        word.hash(&mut hasher);
+        of(&word.to_lowercase())
     }
-    hasher.finish() as u32
 }
 
 #[cfg(test)]
@@ -114,7 +132,9 @@ mod tests {
 
     #[test]
     fn case_and_english_endings_do_not_matter() {
-        let bag = Splitter::default().bag("Failed, failing, FAILS; ГАВАНЬ");
-        assert_eq!([hash("fail"), hash("гавань"), hash("sail")].map(|it| bag.count(it)), [3, 1, 0]);
+        let mut splitter = Splitter::default();
+        let bag = splitter.bag("Failed, failing, FAILS; ГАВАНЬ");
+        let counts = splitter.words("fail гавань sail").into_iter().map(|word| bag.count(word));
+        assert_eq!(counts.collect::<Vec<_>>(), [3, 1, 0]);
     }
 }

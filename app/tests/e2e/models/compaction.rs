@@ -93,6 +93,18 @@ fn an_overflow_is_survived_even_with_no_usable_summary() {
 }
 
 #[test]
+fn a_summary_that_runs_out_of_window_is_asked_for_in_smaller_pieces() {
+    let bed = bed();
+    let summary = Reply::from_fn(|request| match request.raw.len() / 4 > 7_000 {
+        true => say("It was").cut(),
+        false => say(SUMMARY),
+    });
+    let flags = [&SMALL[..2], &["--set=compaction.retain_tokens=0"]].concat();
+    let run = bed.start(with_window(9_000, summarising(pages(&bed, 9), summary)), &flags);
+    has(&run.wait().exits(0).steps().pop().unwrap().conversation(), &[SUMMARY]);
+}
+
+#[test]
 fn a_span_too_large_for_the_model_is_summarised_in_pieces() {
     let bed = bed();
     bed.run(pages(&bed, 20), &SMALL[..2]);

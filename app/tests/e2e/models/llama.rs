@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 
 use dashr_testbed::Value;
 
-use crate::{bed, has};
+use crate::{bed, has, lacks};
 
+/// A tiny model tends to go round in circles, so each reply is stopped after one sentence.
 const PRESET: &str = "
 plugins:
   - {id: agent-loop}
@@ -14,7 +15,7 @@ plugins:
   - {id: commands}
   - {id: tools, config: {mask: [compact, recall]}}
   - {id: llm, config: {max_output_tokens: 200}}
-  - {id: providers, config: {endpoints: {compat: {body: {temperature: 0}}}}}
+  - {id: providers, config: {endpoints: {compat: {body: {temperature: 0, stop: ['.']}}}}}
   - {id: compaction}
   - {id: recall}
 ";
@@ -57,7 +58,7 @@ fn llama_server_streams_counts_and_overflows() {
     });
     let summary = summary.expect("the server never overflowed");
     assert_eq!(summary["data"]["reason"], "overflow");
-    eprintln!("{}", summary["message"]["content"][0]["text"]);
+    lacks(&summary["message"].to_string(), &["only an excerpt"]);
     has(&bed.dashr(&["session", "search", "capital of France"]).exits(0).stdout, &["request"]);
 
     has(

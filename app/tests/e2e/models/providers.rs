@@ -80,7 +80,7 @@ fn a_preset_can_add_a_provider_and_state_its_models() {
     bed.env.insert("DEEPSEEK_API_KEY".into(), "sk-not-for-the-lab".into());
     let lab = json!({"like": "deepseek", "base_url": format!("{}/api/?version=7", bed.model.url()),
         "headers": {"x-team": "herons"}, "body": {"temperature": 0, "stream_options": null},
-        "output_field": "max_completion_tokens",
+        "output_field": "max_completion_tokens", "merge_user_messages": true,
         "models": {"big": {"context_window": 50_000}, "big-2": {"max_output_tokens": 777}}});
     let setting = format!("--set=providers.endpoints={}", json!({"my-lab": lab}));
     bed.model.play(script([say("Hello.")]));
@@ -91,6 +91,8 @@ fn a_preset_can_add_a_provider_and_state_its_models() {
     assert_eq!(request.path, "/api/chat/completions?version=7");
     assert_eq!(request.headers["authorization"], format!("Bearer {KEY}"));
     assert_eq!(request.headers["x-team"], "herons");
+    assert_eq!(request.messages().len(), 2);
+    has(&request.last(), &[bed.work.to_str().unwrap(), "\nHi"]);
     let fields = ["temperature", "stream_options", "max_completion_tokens", "reasoning_effort"];
     assert_eq!(json!(fields.map(|field| &body[field])), json!([0, null, 777, "max"]));
     has(&json!(bed.log(run.session())).to_string(), &["\"contextWindow\":50000"]);

@@ -45,7 +45,7 @@ fn each_argument_narrows_the_answer_or_says_what_would_work() {
         (json!({"seq": 0}), &["NOT_FOUND", "the nearest is"]),
         (json!({"pattern": "(lamp"}), &["INVALID_ARGS", "unclosed group", "backslash"]),
         (json!({"offset": 9000}), &["INVALID_ARGS", "nextOffset"]),
-        (json!({"bucket": "results"}), &["INVALID_ARGS", "tool_results"]),
+        (json!({"bucket": "results"}), &["INVALID_ARGS", "user_requests"]),
         (json!({"query": "?!"}), &["INVALID_ARGS", "pattern="]),
     ];
     let results = ask(&bed, &session, &cases.clone().map(|(arguments, _)| arguments), &[]);
@@ -152,13 +152,13 @@ fn after_fifty_compactions_the_tag_is_under_a_kilobyte() {
     });
     let run = bed.start_with(&"港口".repeat(200), summarising(steps, say(SUMMARY)), &SMALL[..1]);
     let run = run.wait().exits(0);
-    for step in &run.steps()[1..] {
+    for step in &run.steps()[2..] {
         let conversation = step.conversation();
         let tag = &conversation
             [conversation.find("<archive>").unwrap()..conversation.rfind("</archive>").unwrap()];
         assert!(tag.len() < 1000, "{tag}");
     }
-    has(&run.steps()[52].conversation(), &["ctx-52 has", "ctx-1 to ctx-51", "Changed: 灯塔"]);
+    has(&run.steps()[52].conversation(), &["ctx-51 has", "ctx-1 to ctx-50", "Changed: 灯塔"]);
 }
 
 fn random_step(bed: &Bed, random: &mut fastrand::Rng, number: usize) -> Reply {

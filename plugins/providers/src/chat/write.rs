@@ -91,7 +91,11 @@ pub fn write(dialect: Dialect, prompt: &Prompt, turns: &[Turn]) -> serde_json::R
     for turn in turns {
         match turn {
             Turn::User(message) => {
-                messages.push(Entry::new("user", prompt.pictures.pieces(message)));
+                let may_merge = prompt.settings.merge_user_messages;
+                let last = messages.pop_if(|last| may_merge && last.role == "user");
+                let mut entry = last.unwrap_or_else(|| Entry::new("user", []));
+                entry.content = prompt.pictures.pieces(message).fold(entry.content, Content::and);
+                messages.push(entry);
             }
             Turn::Assistant(said) => {
                 messages.push(reply(dialect, said));
