@@ -5,14 +5,24 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use camino::Utf8Path;
 use dashr_sdk::Cancel;
-use include_dir::{Dir, include_dir};
 
 use crate::flags::Flags;
 use crate::launch::Launch;
 use crate::run::{self, Detail, Progress, Task};
 use crate::{diagnostics, host};
 
-static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/demo");
+macro_rules! embedded {
+    ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../demo/", $path)))),*] };
+}
+
+const FILES: [(&str, &str); 6] = embedded![
+    "preset.yml",
+    "replies.yml",
+    "project/tides.py",
+    "project/test_tides.py",
+    "project/logs/east.txt",
+    "project/logs/west.txt",
+];
 
 const TASK: &str =
     "The tests of this project fail. Fix them, and tell me what the harbour logs report.";
@@ -24,7 +34,10 @@ pub async fn run() -> Result<ExitCode> {
         .context("cannot make a scratch folder")?;
     let root = Utf8Path::from_path(scratch.path())
         .context("set TMPDIR to a folder whose path is UTF-8")?;
-    DEMO.extract(root).context("cannot write the demo's project")?;
+    std::fs::create_dir_all(root.join("project/logs"))?;
+    for (path, text) in FILES {
+        std::fs::write(root.join(path), text).context("cannot write the demo's project")?;
+    }
 
     // Only the Python environment is shared with real runs. The demo leaves no session behind.
     let mut paths = host::paths(Some(&root.join("project")))?;

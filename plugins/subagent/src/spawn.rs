@@ -148,17 +148,13 @@ impl Family {
         // A fork has every variable already.
         let names =
             Some(args.variables).filter(|names| !names.is_empty() && origin == Origin::Fresh);
-        let variables = names.as_ref().map(|names| {
-            format!("These variables are already in your kernel: {}.", names.join(", "))
-        });
         let copies = match names {
             Some(names) => {
                 Some(self.kernels().await?.copy(parent, names, call.cancel.clone()).await?)
             }
             None => None,
         };
-        let parts =
-            [spec, Some(args.prompt), variables, shape.as_ref().map(|shape| shape.instruction())];
+        let parts = [spec, Some(args.prompt), shape.as_ref().map(|shape| shape.instruction())];
         Ok(Brief {
             origin,
             label: text::headline(&args.label.unwrap_or_default(), 80),

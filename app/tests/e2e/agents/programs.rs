@@ -1,0 +1,150 @@
+//! Workflows, loops, queries and the examples that teach them.
+
+use dashr_testbed::{DONE, Reply, call, cell, json, say, team};
+
+use super::{FLAT, bash};
+use crate::{bed, has, lacks};
+
+#[test]
+fn every_example_of_the_control_prompt_runs() {
+    let bed = bed();
+    bed.write("settings.py", "timeout = 30\n");
+    bed.write("README.md", "one\ntwo\n");
+    let prompt = bed.dashr(&["prompt"]).exits(0).stdout;
+    let examples: Vec<_> =
+        prompt.split("```python\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    let expected =
+        ["1 2", "Ran 0 tests", "No faults.", "['Fine.'] Fine.", "database password is 7421"];
+    assert_eq!(examples.len(), expected.len());
+
+    let mut root =
+        vec![cell("text = 'word ' * 9000; print('The database password is', 7421, 'so. ' * 500)")];
+    root.extend(examples[..4].iter().map(|example| cell(example)));
+    root.extend([cell("await compact()"), cell(examples[4]), say(DONE)]);
+    let others = team([
+        ("root", root),
+        ("query", vec![say("No faults.")]),
+        ("compaction", vec![say("A summary.")]),
+    ]);
+    let scenario = move |request: &dashr_testbed::Request| {
+        if request.session().contains('.') { say("Fine.") } else { others(request) }
+    };
+    let mut results = bed
+        .start(std::sync::Arc::new(scenario), &["--set", "compaction.retain_tokens=200"])
+        .wait()
+        .exits(0)
+        .results();
+    results.remove(5);
+    for (result, expected) in results[1..].iter().zip(expected) {
+        has(result, &[expected]);
+    }
+    assert_eq!(bed.read("settings.py"), "timeout = 60\n");
+}
+
+#[test]
+fn the_prompt_teaches_only_what_is_mounted() {
+    let bed = bed();
+    let rows = ["subagent", "llm-query", "recall"]
+        .map(|row| format!("  - {{id: {row}, disabled: true}}\n"))
+        .concat();
+    bed.write("solo.yml", format!("extends: rlm\nplugins:\n{rows}"));
+    lacks(
+        &bed.dashr(&["prompt", "--preset", "./solo.yml"]).exits(0).stdout,
+        &["rlm(", "rlm_workflow", "llm_query", "recall("],
+    );
+    has(&bed.dashr(&["prompt", "--preset", "hybrid"]).stdout, &["also call these directly"]);
+}
+
+#[test]
+fn a_wrong_workflow_starts_no_step() {
+    let step = |id: &str, prompt: &str, needs: &[&str]| json!({ "id": id, "prompt": prompt, "needs": needs });
+    let fine = step("a", "Go.", &[]);
+    let cases = [
+        (
+            json!([fine, step("b", "{{c}}", &[]), step("c", "Go.", &["b"])]),
+            "cycle keeps these steps waiting for ever: b, c",
+        ),
+        (json!([fine, step("b", "Go.", &["z"])]), "needs `z`"),
+        (json!([fine, fine]), "two steps have the id `a`"),
+        (json!([fine, { "id": "b", "prompt": "Go.", "schema": { "type": 1 } }]), "schema of `b`"),
+    ];
+    let run =
+        bed().run(cases.iter().map(|(steps, _)| call("workflow", json!({ "steps": steps }))), FLAT);
+    assert_eq!(run.requests.len(), cases.len() + 1);
+    for (result, (_, cause)) in run.results().iter().zip(cases) {
+        has(result, &["INVALID_ARGS", cause]);
+    }
+}
+
+#[test]
+fn outputs_fill_a_prompt_once_and_other_braces_stay() {
+    let steps = json!([
+        { "id": "join", "prompt": "ROLE=join {{ a }} {{b}} {{other}} {{{b}}}" },
+        { "id": "a", "prompt": "ROLE=left" },
+        { "id": "b", "prompt": "ROLE=right", "schema": { "type": "array" } },
+    ]);
+    let scenario = team([
+        ("root", vec![call("workflow", json!({ "steps": steps })), say(DONE)]),
+        ("left", vec![say("{{b}}")]),
+        ("right", vec![say("[1, 2]")]),
+        ("join", vec![say("Joined.")]),
+    ]);
+    let run = bed().start(scenario, FLAT).wait().exits(0);
+    assert_eq!(run.requests[3].last(), "ROLE=join {{b}} [1,2] {{other}} {[1,2]}");
+    has(&run.results()[0], &["\"b\":[1,2]", "\"failed\":{}"]);
+}
+
+#[test]
+fn ralph_ends_on_a_check_or_on_a_childs_word() {
+    let ralph = |role: &str, check: Option<&str>| {
+        call(
+            "ralph",
+            json!({ "objective": format!("ROLE={role}"), "max_rounds": 3, "check": check }),
+        )
+    };
+    let check = "test $(wc -l < work) -ge 2 || { echo too-$((1 + 1))-few; false; }";
+    let scenario = team([
+        (
+            "root",
+            vec![
+                ralph("worker", Some(check)),
+                ralph("boaster", Some("false")),
+                ralph("boaster", None),
+                ralph("stuck", None),
+                say(DONE),
+            ],
+        ),
+        ("worker", vec![bash("echo line >> work"), say("One more.")]),
+        ("boaster", vec![say("All done.\n\n**Status: Complete**")]),
+        ("stuck", vec![say("No key.\nSTATUS: blocked")]),
+    ]);
+    let run = bed().start(scenario, FLAT).wait().exits(0);
+    let endings = [("complete", 2), ("limit", 3), ("complete", 1), ("blocked", 1)];
+    for (result, (outcome, rounds)) in run.results().iter().zip(endings) {
+        has(result, &[&format!("\"outcome\":\"{outcome}\",\"rounds\":{rounds}")]);
+    }
+    has(&run.steps_of(&format!("{}.2", run.session()))[0].last(), &["One more.", "too-2-few"]);
+}
+
+#[test]
+fn queries_are_checked_in_order_and_logged_whole() {
+    let bed = bed();
+    let program = cell("
+        pieces = [f'{n} ' + 'x' * 30000 for n in range(100)]
+        print(await llm_query(pieces, schema={'type': 'integer'}) == list(range(100)), await llm_query([]))
+        try:
+            await llm_query('hopeless', schema={'type': 'object'})
+        except ToolCallError as error:
+            print(error.code)");
+    let first_word =
+        Reply::from_fn(|request| say(request.conversation().split_whitespace().next().unwrap()));
+    let run = bed
+        .start(team([("root", vec![program, say(DONE)]), ("query", vec![first_word])]), &[])
+        .wait()
+        .exits(0);
+    assert_eq!(run.results()[0].trim(), "True []\nFAILED");
+    assert_eq!(
+        super::types(&bed.log(run.session())).iter().filter(|kind| **kind == "query/reply").count(),
+        103
+    );
+}
