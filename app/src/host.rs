@@ -35,7 +35,14 @@ fn folder(variable: &str, default: Option<PathBuf>) -> Result<Utf8PathBuf> {
     let path =
         std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from).or(default);
     let path = path.and_then(|path| Utf8PathBuf::try_from(std::path::absolute(path).ok()?).ok());
-    path.ok_or_else(|| usage(format!("set {variable} to a folder whose path is UTF-8")))
+    let path =
+        path.ok_or_else(|| usage(format!("set {variable} to a folder whose path is UTF-8")))?;
+    match path.ancestors().find(|ancestor| ancestor.exists()) {
+        Some(file) if !file.is_dir() => {
+            Err(usage(format!("{file} is a file; set {variable} to a folder")))
+        }
+        _ => Ok(path),
+    }
 }
 
 /// The usual soft limit of 1,024 is reached by a tree of about a hundred kernels.

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod bed;
+pub mod eval;
 mod model;
 mod process;
 mod reply;

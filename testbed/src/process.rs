@@ -88,6 +88,12 @@ impl Running {
         }
     }
 
+    /// Waits for its end however long that takes, as a real model may be slow.
+    pub fn wait_for_ever(mut self) -> Run {
+        self.child.wait().unwrap();
+        self.wait()
+    }
+
     /// Waits for its end. A fault of the scenario fails here.
     #[track_caller]
     pub fn wait(mut self) -> Run {

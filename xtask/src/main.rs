@@ -4,6 +4,7 @@ mod bench;
 mod chaos;
 mod compat;
 mod dist;
+mod eval;
 mod lint;
 mod project;
 
@@ -28,6 +29,8 @@ enum Task {
     Bench(bench::Args),
     /// Inject seeded faults, and check that each session survives
     Chaos(chaos::Args),
+    /// Score a real model on small tasks
+    Eval(eval::Args),
 }
 
 fn main() -> Result<()> {
@@ -40,5 +43,6 @@ fn main() -> Result<()> {
         Task::Dist(args) => dist::run(args),
         Task::Bench(args) => bench::run(args),
         Task::Chaos(args) => chaos::run(args),
+        Task::Eval(args) => eval::run(args),
     }
 }

@@ -1,6 +1,7 @@
 //! The launcher, the loop, sessions and subagents.
 
 mod children;
+mod eval;
 mod family;
 mod launcher;
 mod programs;

@@ -148,3 +148,32 @@ fn queries_are_checked_in_order_and_logged_whole() {
         103
     );
 }
+
+#[test]
+fn the_worked_example_of_the_docs_runs() {
+    let bed = bed();
+    bed.write("server.log", "INFO served\nERROR disk full\n".repeat(500));
+    let page = include_str!("../../../../docs/rlm.md");
+    let cells =
+        page.split("```python\n").skip(1).map(|rest| cell(rest.split("```").next().unwrap()));
+    let root =
+        team([("root", cells.chain([say(DONE)]).collect()), ("query", vec![say("[\"disk\"]")])]);
+    let scenario = move |request: &dashr_testbed::Request| match (
+        request.session().contains('.'),
+        request.results().pop(),
+    ) {
+        (false, _) => root(request),
+        (true, None) => cell("len(errors)"),
+        (true, Some(count)) => say(format!("{} writes failed.", count.trim())),
+    };
+    let results = bed
+        .start(std::sync::Arc::new(scenario), &["--context", "log=server.log"])
+        .wait()
+        .exits(0)
+        .results();
+    for (result, expected) in
+        results.iter().zip(["1000\n500", "[('disk', 3)]", "500 writes failed."])
+    {
+        has(result, &[expected]);
+    }
+}
