@@ -16,6 +16,17 @@ use dashr_sdk::message::{Block, Image, Message, source};
 use dashr_sdk::sessions::{Logged, Record};
 use dashr_sdk::tools::NestedCall;
 
+/// The tools behind a cell's agent functions. The call of the function says the same.
+const BRIDGED: [&str; 7] = [
+    "subagent",
+    "subagent_fork",
+    "interrupt_agent",
+    "send_message",
+    "list_agents",
+    "workflow",
+    "ralph",
+];
+
 /// One thing that happened.
 #[derive(Clone, Debug)]
 pub enum Item {
@@ -86,7 +97,8 @@ impl Reader {
                 entry.record().and_then(|start| self.start(&start)).into_iter().collect()
             }
             (NestedCall::TYPE, ..) => {
-                entry.record().map(|record| Item::Nested(Nested::new(record))).into_iter().collect()
+                let record = entry.record().filter(|it: &NestedCall| !BRIDGED.contains(&&*it.name));
+                record.map(|record| Item::Nested(Nested::new(record))).into_iter().collect()
             }
             (TurnEnd::TYPE, ..) => {
                 let reason = entry.record().and_then(|end: TurnEnd| stop_reason(&end.outcome));

@@ -104,11 +104,11 @@ impl Editor {
         self.insert(text, false);
     }
 
-    /// Its rows after a prompt, and where the cursor is in them.
+    /// Its rows beside a bar, and where the cursor is in them.
     pub fn frame(&self, hint: &str, width: usize, most_rows: usize) -> Frame {
-        let prompt = span("› ", ACCENT.bold());
+        let bar = span("┃ ", ACCENT);
         if self.is_empty() {
-            let row = text::clip(vec![prompt, span(hint, DIM)], width);
+            let row = text::clip(vec![bar, span(hint, DIM)], width);
             return Frame { rows: vec![row], cursor: Some((0, 2)) };
         }
         // The last column is kept for the cursor.
@@ -122,9 +122,7 @@ impl Editor {
         let lines =
             buffer.content.chunks(area.width.into()).take(last.map_or(most_rows, |it| it + 1));
         let mut rows: Vec<_> = lines.map(row).collect();
-        for (index, row) in rows.iter_mut().enumerate() {
-            row.spans.insert(0, if index + top == 0 { prompt.clone() } else { "  ".into() });
-        }
+        rows.iter_mut().for_each(|row| row.spans.insert(0, bar.clone()));
         let cursor = self.area.screen_cursor();
         let cursor =
             (cursor.row.saturating_sub(top), (cursor.col + 2).min(width.saturating_sub(1)));
@@ -163,10 +161,10 @@ mod tests {
     #[test]
     fn the_cursor_follows_wide_characters_and_wrapping() {
         let cases: [(&str, &[&str], (usize, usize)); 4] = [
-            ("海港🙂", &["› 海港🙂"], (0, 8)),
-            ("one two three four", &["› one two", "  three four"], (1, 12)),
-            ("a\n\n", &["› a", "  ", "  "], (2, 2)),
-            ("1\n2\n3\n4\n5", &["  2", "  3", "  4", "  5"], (3, 3)),
+            ("海港🙂", &["┃ 海港🙂"], (0, 8)),
+            ("one two three four", &["┃ one two", "┃ three four"], (1, 12)),
+            ("a\n\n", &["┃ a", "┃ ", "┃ "], (2, 2)),
+            ("1\n2\n3\n4\n5", &["┃ 2", "┃ 3", "┃ 4", "┃ 5"], (3, 3)),
         ];
         for (text, rows, cursor) in cases {
             let mut editor = Editor::new(false);

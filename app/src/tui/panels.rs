@@ -113,7 +113,7 @@ fn panel(
 fn agent(child: &Child) -> Vec<Span<'static>> {
     let (mark, style) = if child.in_turn { ("●", SPECIAL) } else { ("○", DIM) };
     vec![
-        span(format!("{}{mark} ", "  ".repeat(child.depth)), style),
+        span(format!("{}{mark} ", "  ".repeat(child.depth + 1)), style),
         span(dashr_sdk::text::headline(&child.label, 30), PLAIN),
         span(format!("  {} tokens · {}", rounded(child.tokens), child.activity), DIM),
     ]
@@ -121,18 +121,18 @@ fn agent(child: &Child) -> Vec<Span<'static>> {
 
 fn todo(todo: &Todo) -> Vec<Span<'static>> {
     let (mark, mark_style, style) = match todo.status {
-        TodoStatus::Completed => ("  ✓ ", GOOD, DIM),
-        TodoStatus::InProgress => ("  ▸ ", ACCENT, PLAIN),
-        _ => ("  · ", DIM, PLAIN),
+        TodoStatus::Completed => ("    ✓ ", GOOD, DIM),
+        TodoStatus::InProgress => ("    ▸ ", ACCENT, PLAIN),
+        _ => ("    · ", DIM, PLAIN),
     };
     vec![span(mark, mark_style), span(&todo.content, style)]
 }
 
 fn variable(variable: &Variable, column: usize) -> Vec<Span<'static>> {
     vec![
-        span(format!("  {:column$}  ", variable.name), ACCENT),
-        span(&variable.kind, DIM),
-        span(format!("  {}", variable.summary), PLAIN),
+        span(format!("    {:column$}  ", variable.name), ACCENT),
+        span(format!("{:9}", variable.kind), DIM),
+        span(format!(" {}", variable.summary), PLAIN),
     ]
 }
 

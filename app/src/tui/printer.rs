@@ -100,7 +100,7 @@ impl Printer {
     }
 
     /// Lines that go on from the last ones.
-    pub fn more(&mut self, mark: &'static str, style: Style, lines: &[Row]) {
+    fn more(&mut self, mark: &'static str, style: Style, lines: &[Row]) {
         self.rows.extend(marked(mark, style, lines, self.width));
     }
 
@@ -110,6 +110,12 @@ impl Printer {
         for line in text::lines(text, PLAIN) {
             self.rows.extend(text::hang(bar.clone(), broken.clone(), &[line], self.width));
         }
+    }
+
+    /// The answer to a question. A call that was under way goes on after a gap.
+    pub fn answered(&mut self, answer: &str) {
+        self.more("  → ", ACCENT, &text::lines(answer, PLAIN));
+        self.rows.extend(self.open.iter().map(|_| Row::default()));
     }
 
     fn head(&mut self, call: &Call) {

@@ -11,7 +11,7 @@ use dashr_sdk::host::Paths;
 use dashr_sdk::sessions::{Appended, Logged, Record};
 use dashr_sdk::{Cancel, Code, Result};
 pub use keys::Action;
-use ratatui::text::Span;
+
 use tokio::sync::mpsc;
 
 use super::dialog::Dialog;
@@ -207,9 +207,12 @@ impl View {
     }
 
     fn next_question(&mut self) {
+        if !self.is_busy() {
+            self.dismissed = None;
+        }
         self.questions.retain(|ask| !ask.reply.is_closed());
         if self.dialog.take_if(|it| it.ask.reply.is_closed()).is_some_and(|it| it.is_recorded()) {
-            self.printer.more("  → ", DIM, &text::lines("no longer asked", DIM));
+            self.printer.answered("no longer asked");
         }
         if self.dialog.is_some() || self.last_typed.is_some_and(|at| at.elapsed() < TYPING_PAUSE) {
             return;
@@ -230,13 +233,13 @@ impl View {
     }
 
     fn frame(&self, (width, height): (usize, usize)) -> Frame {
-        let rule = Row::from(Span::styled("─".repeat(width), DIM));
+        // No row is padded to the full width. A terminal that is made narrower would wrap such rows,
+        // and could push them into its scrollback, out of reach.
         let mut frame = Frame { rows: self.reply.rows(width), cursor: None };
         frame.rows.push(Row::default());
         if let Some(dialog) = &self.dialog {
-            frame.rows.push(rule.clone());
             frame.append(dialog.frame(width, height));
-            frame.rows.extend([rule, dialog.keys(width)]);
+            frame.rows.extend([Row::default(), dialog.keys(width)]);
             return frame.fitted(height);
         }
         frame.rows.extend(self.activity().map(|row| text::clip(row, width)));
@@ -247,13 +250,15 @@ impl View {
         let panels =
             panels::panels(&self.session, &self.facts, self.are_panels_expanded, (width, height));
         frame.rows.extend(panels);
-        frame.rows.push(rule.clone());
+        if frame.rows.last().is_some_and(|row| row.width() > 0) {
+            frame.rows.push(Row::default());
+        }
         let hint = match self.session.turn_began {
             Some(_) => "Type to steer",
             None => "Ask anything · / for commands · @ for files",
         };
         frame.append(self.editor.frame(hint, width, (height / 3).clamp(1, EDITOR_ROWS)));
-        frame.rows.push(rule);
+        frame.rows.push(Row::default());
         frame.rows.extend(match self.hint {
             Some(hint) => vec![text::clip(span(format!("  {hint}"), PLAIN), width)],
             None if self.menu.entries.is_empty() => {

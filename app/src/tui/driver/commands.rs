@@ -13,28 +13,28 @@ use crate::flags::Flags;
 use crate::tui::news::Offer;
 
 const OWN: [(&str, &str, &str); 10] = [
-    ("help", "", "Lists the commands and keys"),
-    ("new", "", "Starts a new session"),
-    ("resume", "[ID]", "Goes on with an earlier session"),
-    ("fork", "", "Goes on in a copy of this session"),
-    ("rewind", "", "Takes back files, conversation or both"),
-    ("model", "[PROVIDER/MODEL]", "Changes the model"),
-    ("export", "[FILE]", "Writes this session as .html, .md or .ipynb"),
-    ("plugins", "", "Lists the rows of the preset"),
-    ("reload", "[PRESET]", "Applies the edited preset, or another"),
-    ("quit", "", "Leaves; the session can be resumed"),
+    ("help", "", "List the commands and keys"),
+    ("new", "", "Start a new session"),
+    ("resume", "[ID]", "Go on with an earlier session"),
+    ("fork", "", "Go on in a copy of this session"),
+    ("rewind", "", "Take back files, conversation or both"),
+    ("model", "[PROVIDER/MODEL]", "Change the model"),
+    ("export", "[FILE]", "Write this session as .html, .md or .ipynb"),
+    ("plugins", "", "List the rows of the preset"),
+    ("reload", "[PRESET]", "Apply the edited preset, or another"),
+    ("quit", "", "Leave; the session can be resumed"),
 ];
 
 const KEYS: &str = "\
-enter    Sends, or steers a turn
-tab      Completes, or queues for after the turn
-ctrl+j   Starts a new line, as alt+enter does
-esc      Stops the turn, and keeps the variables
+enter    Send, or steer a turn
+tab      Complete, or queue for after the turn
+ctrl+j   Start a new line, as alt+enter does
+esc      Stop the turn, and keep the variables
 ↑ ↓      Bring back earlier messages
-ctrl+o   Shows all that is folded
-ctrl+t   Expands agents, todos and variables
-ctrl+g   Opens the message in $EDITOR
-ctrl+d   Quits";
+ctrl+o   Show all that is folded
+ctrl+t   Expand agents, todos and variables
+ctrl+g   Open the message in $EDITOR
+ctrl+d   Quit";
 
 pub fn is_own(name: &str) -> bool {
     OWN.iter().any(|(own, ..)| *own == name)

@@ -13,7 +13,6 @@ use crate::tui::menu::{self, Menu};
 use crate::tui::news::{News, Order};
 use crate::tui::pager::Pager;
 use crate::tui::screen;
-use crate::tui::text::{self, ACCENT, PLAIN};
 
 const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
 const NONE: KeyModifiers = KeyModifiers::NONE;
@@ -204,18 +203,14 @@ impl View {
             return;
         }
         if dialog.is_recorded() {
-            self.printer.more(
-                "  → ",
-                ACCENT,
-                &text::lines(answer.as_deref().unwrap_or("dismissed"), PLAIN),
-            );
+            self.printer.answered(answer.as_deref().unwrap_or("dismissed"));
         }
         match answer {
             Some(answer) => drop(dialog.ask.reply.send(answer)),
             None if dialog.ask.question.agent == self.session.id => {
                 self.stop();
                 // The asker must see its turn stop, and not go on as if it had been answered.
-                self.dismissed = Some(dialog.ask).filter(|_| self.is_busy());
+                self.dismissed = Some(dialog.ask);
             }
             None => {}
         }

@@ -1,0 +1,211 @@
+//! `dashr acp`, from the editor's side.
+
+use std::io::Write;
+
+use dashr_testbed::{Bed, Running, Value, call, cell, error, json, say, script};
+
+use super::tmux::FLAT;
+use crate::{bed, has};
+
+/// An MCP server with one tool, which reports a variable of its environment.
+const SERVER: &str = r#"
+import json, os, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    result = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                       "serverInfo": {"name": "tides", "version": "1"}},
+        "tools/list": {"tools": [{"name": "level", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": os.environ["LEVEL"]}]},
+    }.get(request.get("method"))
+    if "id" in request:
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"#;
+
+struct Editor {
+    input: std::io::PipeWriter,
+    process: Running,
+    requests: u64,
+}
+
+impl Editor {
+    fn start(bed: &Bed, flags: &[&str]) -> Self {
+        let (reader, input) = std::io::pipe().unwrap();
+        let process =
+            bed.spawn(bed.command(&["acp"]).args(bed.model_flags()).args(flags).stdin(reader));
+        let mut editor = Self { input, process, requests: 0 };
+        let greeting = editor.ask("initialize", json!({ "protocolVersion": 1 }));
+        assert_eq!(greeting["result"]["agentCapabilities"]["loadSession"], true);
+        editor
+    }
+
+    fn open(&mut self, bed: &Bed, servers: Value) -> Value {
+        let opened = self.ask("session/new", json!({ "cwd": bed.work, "mcpServers": servers }));
+        assert!(opened["error"].is_null(), "{opened}");
+        opened["result"]["sessionId"].clone()
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.input.write_all(format!("{message}\n").as_bytes()).unwrap();
+    }
+
+    fn request(&mut self, method: &str, params: Value) -> u64 {
+        self.requests += 1;
+        self.send(json!({ "id": self.requests, "method": method, "params": params }));
+        self.requests
+    }
+
+    fn prompt(&mut self, session: &Value, text: &str) -> u64 {
+        self.request(
+            "session/prompt",
+            json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] }),
+        )
+    }
+
+    /// Waits for the `index`th message that fits.
+    fn wait(&mut self, index: usize, fits: impl Fn(&Value) -> bool) -> Value {
+        let find = |process: &Running| received(process).into_iter().filter(&fits).nth(index);
+        self.process.until("a message", |process| find(process).is_some());
+        find(&self.process).unwrap()
+    }
+
+    fn response(&mut self, id: u64) -> Value {
+        self.wait(0, |it| it["id"] == id && it["method"].is_null())
+    }
+
+    fn ask(&mut self, method: &str, params: Value) -> Value {
+        let id = self.request(method, params);
+        self.response(id)
+    }
+
+    fn turn(&mut self, session: &Value, text: &str) -> Value {
+        let id = self.prompt(session, text);
+        self.response(id)
+    }
+
+    fn updates(&self, kind: &str) -> Vec<Value> {
+        let updates = received(&self.process).into_iter().map(|it| it["params"]["update"].clone());
+        updates.filter(|update| update["sessionUpdate"] == kind).collect()
+    }
+
+    fn text(&self, kind: &str) -> String {
+        self.updates(kind).iter().map(|it| it["content"]["text"].as_str().unwrap()).collect()
+    }
+
+    fn close(self) {
+        drop(self.input);
+        self.process.wait().exits(0);
+    }
+}
+
+fn received(process: &Running) -> Vec<Value> {
+    let output = process.stdout();
+    let lines = output.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+    lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn a_turn_streams_calls_diffs_and_a_plan_and_can_be_loaded() {
+    let bed = bed();
+    bed.write("tide.txt", "low\n");
+    let source = "await edit('tide.txt', 'low', 'high')\nawait todo_write([{'content': 'Sail', 'status': 'in_progress'}])\nprint(6 * 7)";
+    bed.model.play(script([cell(source).thinking("Hmm."), say("It is high."), say("Still high.")]));
+    let mut editor = Editor::start(&bed, &[]);
+    let session = editor.open(&bed, json!([]));
+    assert_eq!(editor.turn(&session, "Raise it")["result"]["stopReason"], "end_turn");
+    let check = |editor: &Editor| {
+        assert_eq!(editor.text("agent_message_chunk"), "It is high.");
+        has(&editor.text("agent_thought_chunk"), &["Hmm."]);
+        let (calls, results) = (editor.updates("tool_call"), editor.updates("tool_call_update"));
+        assert_eq!((&calls[0]["title"], &calls[0]["kind"]), (&json!("A step"), &json!("execute")));
+        let diff = json!({ "type": "diff", "path": bed.work.join("tide.txt"), "oldText": "low", "newText": "high" });
+        assert_eq!(calls[1]["content"], json!([diff]));
+        assert_eq!(
+            (&results[0]["toolCallId"], &results[0]["status"]),
+            (&calls[0]["toolCallId"], &json!("completed"))
+        );
+        has(&results[0]["content"].to_string(), &["42"]);
+        assert_eq!(editor.updates("plan")[0]["entries"][0]["status"], "in_progress");
+    };
+    check(&editor);
+    has(&editor.updates("available_commands_update")[0].to_string(), &["\"py\""]);
+    editor.turn(&session, "/py print(1700 + 17)");
+    has(&editor.text("agent_message_chunk"), &["1717"]);
+    editor.close();
+
+    let mut editor = Editor::start(&bed, &[]);
+    let listed = editor.ask("session/list", json!({ "cwd": bed.work }));
+    assert_eq!(listed["result"]["sessions"][0]["sessionId"], session);
+    editor.ask("session/load", json!({ "sessionId": session, "cwd": bed.work, "mcpServers": [] }));
+    check(&editor);
+    assert_eq!(editor.text("user_message_chunk"), "Raise it");
+    editor.turn(&session, "And now?");
+    has(&bed.model.requests()[2].conversation(), &["Raise it", "And now?"]);
+}
+
+#[test]
+fn permission_is_asked_and_obeyed() {
+    let bed = bed();
+    let touch = |name| {
+        call("bash", json!({ "command": format!("touch ../{name}"), "escalate": "Outside." }))
+    };
+    bed.model.play(script([touch("allowed"), touch("denied"), say("Done.")]));
+    let mut editor = Editor::start(&bed, &FLAT);
+    let session = editor.open(&bed, json!([]));
+    let turn = editor.prompt(&session, "Touch them");
+    for (index, (name, kind)) in
+        [("allowed", "allow_once"), ("denied", "reject_once")].into_iter().enumerate()
+    {
+        let request = editor.wait(index, |it| it["method"] == "session/request_permission");
+        has(&request["params"]["toolCall"].to_string(), &[&format!("touch ../{name}")]);
+        let options = request["params"]["options"].as_array().unwrap();
+        let option = &options.iter().find(|option| option["kind"] == kind).unwrap()["optionId"];
+        let outcome = json!({ "outcome": "selected", "optionId": option });
+        editor.send(json!({ "id": request["id"], "result": { "outcome": outcome } }));
+    }
+    assert_eq!(editor.response(turn)["result"]["stopReason"], "end_turn");
+    assert_eq!(["allowed", "denied"].map(|it| bed.root.join(it).exists()), [true, false]);
+}
+
+#[test]
+fn a_session_goes_on_after_a_cancellation_and_after_errors() {
+    let bed = bed();
+    bed.model.play(script([say("Half").hanging(), error(400, "no such model"), say("Whole.")]));
+    let mut editor = Editor::start(&bed, &FLAT);
+    let session = editor.open(&bed, json!([]));
+    let turn = editor.prompt(&session, "Speak");
+    editor.wait(0, |it| it["params"]["update"]["content"]["text"] == "Half");
+    editor.send(json!({ "method": "session/cancel", "params": { "sessionId": session } }));
+    assert_eq!(editor.response(turn)["result"]["stopReason"], "cancelled");
+
+    let message = |response: Value| response["error"]["message"].as_str().unwrap().to_owned();
+    has(&message(editor.turn(&session, "Again")), &["no such model"]);
+    has(&message(editor.turn(&json!("other"), "Hello")), &["not open"]);
+    has(
+        &message(editor.ask("session/new", json!({ "cwd": "here", "mcpServers": [] }))),
+        &["absolute"],
+    );
+    assert_eq!(editor.turn(&session, "Once more")["result"]["stopReason"], "end_turn");
+    assert_eq!(editor.text("agent_message_chunk"), "HalfWhole.");
+    editor.close();
+}
+
+#[test]
+fn the_editors_mcp_servers_are_tools_and_are_not_recorded() {
+    let bed = bed();
+    bed.model.play(script([call("mcp__tide_tables__level", json!({})), say("Done.")]));
+    let env = json!([{ "name": "LEVEL", "value": "four metres" }, { "name": "TOKEN", "value": "hush-1717" }]);
+    let servers = json!([
+        { "name": "tide tables", "command": "python3", "args": [bed.write("server.py", SERVER)], "env": env },
+        { "name": "broken", "command": "/no/such/program", "args": [], "env": [] },
+    ]);
+    let mut editor = Editor::start(&bed, &FLAT);
+    let session = editor.open(&bed, servers);
+    assert_eq!(editor.turn(&session, "How high?")["result"]["stopReason"], "end_turn");
+    has(&bed.model.requests()[1].last(), &["four metres"]);
+    has(&editor.text("agent_message_chunk"), &["broken"]);
+    let log = bed.read(bed.session_dir(session.as_str().unwrap()).join("session.jsonl"));
+    assert!(!log.contains("hush-1717"));
+}

@@ -1,0 +1,78 @@
+//! `dashr session export`.
+
+use dashr_testbed::{Value, cell, say, team};
+
+use crate::{bed, has, lacks};
+
+const MARKUP: &str = "<script>alert(1)</script>";
+/// A picture of one pixel.
+const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+
+#[test]
+fn every_format_holds_the_compacted_past_and_the_children_as_text() {
+    let bed = bed();
+    let picture = format!(
+        "import base64\nopen('dot.png', 'wb').write(base64.b64decode('{PNG}'))\nawait read_image('dot.png')"
+    );
+    let root = vec![
+        cell(&format!("print('early ' + 'output', '{MARKUP}', '```', 'pad ' * 1500)")),
+        cell(&picture),
+        cell("await compact()"),
+        cell(
+            "await rlm('fork', 'ROLE=scout Look around', label='<b>scout</b>', run_in_background=False)",
+        ),
+        say(format!("All **done** {MARKUP}")),
+    ];
+    let scenario = team([
+        ("root", root),
+        ("scout", vec![cell("print('seen by ' + 'the child')"), say("Nothing there.")]),
+        ("compaction", vec![say("A short summary.")]),
+    ]);
+    let flags = ["--set", "compaction.retain_tokens=10"];
+    let run = bed.start_with(&format!("Explain {MARKUP}"), scenario, &flags).wait().exits(0);
+    lacks(&run.steps().last().unwrap().conversation(), &["early output"]);
+    let export = |format| {
+        bed.dashr(&["session", "export", run.session(), "--format", format]).exits(0).stdout
+    };
+    let [markdown, html, notebook] = ["md", "html", "ipynb"].map(export);
+    for text in [&markdown, &html, &notebook] {
+        has(
+            text,
+            &["A short summary.", "seen by the child", "Nothing there.", "read_image dot.png"],
+        );
+        assert_eq!(text.matches("early output").count(), 1, "a fork does not repeat its parent");
+    }
+
+    has(&markdown, &["````text\nearly output", "All **done** &lt;script>"]);
+    has(
+        &html,
+        &[
+            "&lt;script&gt;",
+            "&lt;b&gt;scout",
+            "<strong>done</strong>",
+            "src=\"data:image/png;base64,",
+        ],
+    );
+    lacks(&html, &["<script", "<b>", "http://", "https://"]);
+
+    let notebook: Value = serde_json::from_str(&notebook).unwrap();
+    let code: Vec<_> = notebook["cells"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["cell_type"] == "code")
+        .collect();
+    assert_eq!(code.len(), 4, "only the root's cells can be run");
+    assert!(code[1]["outputs"][1]["data"]["image/png"].is_string());
+
+    bed.dashr(&["session", "export", &run.session()[..6], "-o", "page.HTML"]).exits(0);
+    assert_eq!(bed.read("page.HTML"), html);
+}
+
+#[test]
+fn an_unknown_session_writes_no_file() {
+    let bed = bed();
+    bed.write("out.md", "kept");
+    has(&bed.dashr(&["session", "export", "abc", "-o", "out.md"]).exits(2).stderr, &["abc"]);
+    assert_eq!(bed.read("out.md"), "kept");
+}
