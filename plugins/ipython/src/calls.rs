@@ -157,6 +157,7 @@ fn describe(spec: &Spec) -> Value {
     json!({
         "name": kernels::function_name(spec),
         "tool": spec.name,
+        "batchedBy": spec.batched_by,
         "doc": format!("{}\n{arguments}", spec.description).trim_end(),
         "parameters": parameters.collect::<Value>(),
         "returns": kernels::type_of(&spec.returns),

@@ -68,7 +68,7 @@ pub async fn run(seat: &Seat, cell: Cell) -> Result<Executed> {
         }
         Err(cause) => {
             kernel.kill();
-            parts.push(kernel.output.take(""));
+            parts.push(without_our_frames(&kernel.output.take("")));
             let replaced = seat.closed.run(seat.replace(&turn, cause)).await?;
             parts.push(replaced.unwrap_or_else(|error| {
                 crate::news::reset(cause, &format!("No new kernel could be started: {error}"))
@@ -83,6 +83,12 @@ pub async fn run(seat: &Seat, cell: Cell) -> Result<Executed> {
         .with_images(images)
         .with_is_error(is_error)
         .with_interrupted(is_error && cell.cancel.is_cancelled()))
+}
+
+/// Python's report of a crash lists the innermost frame first, so ours are at its end.
+fn without_our_frames(output: &str) -> String {
+    let is_ours = |line: &str| line.starts_with("  File ") && line.ends_with(" in run_user_code");
+    output.lines().take_while(|line| !is_ours(line)).collect::<Vec<_>>().join("\n")
 }
 
 /// The kernel's reply, or why there will be none.

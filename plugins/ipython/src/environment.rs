@@ -163,9 +163,7 @@ impl Environment {
             drop(fs::remove_file(self.folder.join(MARKER)));
             tokio::fs::remove_dir_all(&self.folder).await.map_err(|it| self.unwritable(&it))?;
         }
-        let mut requirements: Vec<_> = PINNED_PACKAGES.lines().map(str::to_owned).collect();
-        requirements.extend(self.packages.iter().cloned());
-        self.installer.install(&self.ctx, &base, &self.folder, requirements).await?;
+        self.installer.install(&self.ctx, &base, &self.folder, &self.packages).await?;
         let marker = Marker {
             version: MARKER_VERSION,
             interpreter: self.python().canonicalize_utf8()?,

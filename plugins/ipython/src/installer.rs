@@ -1,5 +1,6 @@
 //! Finds a Python, and runs uv or pip to make an environment from it.
 
+use std::collections::BTreeMap;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -7,6 +8,8 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Process, Sandbox};
 use dashr_sdk::text;
 use dashr_sdk::user::Notice;
+
+use crate::PINNED_PACKAGES;
 
 pub const INSTALL_PYTHON: &str = "install Python 3.11 or later, or set DASHR_PYTHON to one. \
     `--preset standard` needs no Python";
@@ -25,6 +28,8 @@ const ERROR_LINES: usize = 6;
 pub struct Installer {
     sandbox: Handle<dyn Sandbox>,
     chosen_python: Option<String>,
+    /// Where an offline bundle keeps the pinned packages.
+    wheels: Utf8PathBuf,
 }
 
 pub struct Interpreter {
@@ -33,9 +38,9 @@ pub struct Interpreter {
 }
 
 impl Installer {
-    pub fn new(sandbox: Handle<dyn Sandbox>) -> Self {
+    pub fn new(sandbox: Handle<dyn Sandbox>, launcher: &Utf8Path) -> Self {
         let chosen_python = std::env::var("DASHR_PYTHON").ok().filter(|it| !it.is_empty());
-        Self { sandbox, chosen_python }
+        Self { sandbox, chosen_python, wheels: launcher.with_file_name("wheels") }
     }
 
     pub fn chosen_python(&self) -> Option<&str> {
@@ -64,8 +69,14 @@ impl Installer {
         ctx: &Context,
         base: &Interpreter,
         folder: &Utf8Path,
-        requirements: Vec<String>,
+        packages: &[String],
     ) -> Result<()> {
+        let mut requirements: Vec<_> = PINNED_PACKAGES.lines().map(str::to_owned).collect();
+        requirements.extend_from_slice(packages);
+        if self.wheels.is_dir() {
+            requirements.extend(["--find-links".into(), self.wheels.to_string()]);
+            requirements.extend(packages.is_empty().then(|| "--no-index".into()));
+        }
         let installing = async {
             if which::which("uv").is_ok() && !is_only_pip_configured() {
                 match self.with_uv(base, folder, &requirements).await {
@@ -158,6 +169,7 @@ impl Installer {
         let process = Process::new(program)
             .with_args(arguments.into_iter().map(str::to_owned).collect())
             .with_env_remove(["PIP_USER", "PIP_TARGET", "PIP_PREFIX"].map(str::to_owned).into())
+            .with_env(system_certificates())
             .with_cwd(Utf8PathBuf::from("/"))
             .with_unconfined(true);
         let process = self.sandbox.wrap(process).await.map_err(|error| error.message)?;
@@ -177,6 +189,12 @@ impl Installer {
         let shown: Vec<_> = last.map(|line| format!("  {}", text::clip(line, 300))).collect();
         Err(if shown.is_empty() { output.status.to_string() } else { shown.join("\n") })
     }
+}
+
+/// By default uv trusts only the certificates that it was built with.
+fn system_certificates() -> BTreeMap<String, String> {
+    let is_unset = std::env::var_os("UV_SYSTEM_CERTS").is_none();
+    is_unset.then(|| ("UV_SYSTEM_CERTS".into(), "1".into())).into_iter().collect()
 }
 
 /// uv would ignore an index that is set for pip, and go to PyPI.

@@ -1,5 +1,6 @@
 //! One kernel process.
 
+use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::{CancelGuard, text};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::calls::Calls;
@@ -28,6 +30,8 @@ pub struct Kernel {
     pub forker: Forker,
     /// What it descends from, and so what confines it.
     pub template: Arc<Template>,
+    /// How often saving a value has crashed, by its address in the kernel.
+    pub crashes: Mutex<HashMap<u64, u32>>,
     pid: Pid,
     _tasks: CancelGuard,
 }
@@ -76,8 +80,8 @@ impl Kernel {
         let (link, serving) = Link::new(frames, calls.clone());
         spawn_until(&tasks, serving);
         spawn_until(&tasks, output.clone().pump());
-        let (template, _tasks) = (template.clone(), tasks.guard());
-        Ok(Arc::new(Self { link, calls, output, shell, forker, template, pid, _tasks }))
+        let (template, crashes, _tasks) = (template.clone(), Mutex::default(), tasks.guard());
+        Ok(Arc::new(Self { link, calls, output, shell, forker, template, crashes, pid, _tasks }))
     }
 
     pub fn is_alive(&self) -> bool {

@@ -129,12 +129,16 @@ async fn policy_changed(local: Local, _: PolicyChanged) -> Result<()> {
                 && !seat.pool.is_current(&kernel).await
             {
                 seat.release(&turn, POLICY_CHANGED).await;
-                // This replaces the old template, which takes what cells left running with it.
-                drop(seat.pool.template(None).await);
             }
         });
     }
-    Ok(())
+    // It ends with the last of its kernels, and takes what their cells left running with it.
+    let pool = local.pool.clone();
+    let releasing = async move {
+        pool.release_template().await;
+        Ok(())
+    };
+    local.pool.ctx.spawn("releasing the template", releasing).await.map(drop)
 }
 
 async fn describe_packages(pool: &Pool) -> String {

@@ -35,7 +35,7 @@ impl Pool {
     pub async fn new(ctx: &Context, config: Config) -> Result<Arc<Self>> {
         let paths = ctx.service::<dyn Host>().await?.paths().await?;
         let sandbox = ctx.service::<dyn Sandbox>().await?;
-        let installer = Installer::new(sandbox.clone());
+        let installer = Installer::new(sandbox.clone(), &paths.launcher);
         Ok(Arc::new(Self {
             ctx: ctx.clone(),
             environment: Environment::new(ctx, installer, &paths.cache, &config.packages)?,

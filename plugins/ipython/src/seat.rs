@@ -197,8 +197,9 @@ impl Seat {
     /// Takes the last snapshot, and ends the kernel for good.
     pub async fn close(&self) {
         // One that is under way would otherwise be thrown away, and begun again.
-        drop(self.store.writing.lock().await);
+        let writing = self.store.writing.lock().await;
         self.closed.cancel();
+        drop(writing);
         self.release(&self.turn().await, "").await;
         self.state.lock().kernel = None;
     }

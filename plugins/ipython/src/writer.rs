@@ -18,11 +18,11 @@ use crate::template::{Role, socket_pair};
 /// How long the kernel's loop gets to see a request, before a signal points it out.
 const NUDGE_AFTER: Duration = Duration::from_millis(100);
 const FORK_LIMIT: Duration = Duration::from_secs(10);
-/// A writer ends itself when one variable takes this long.
-const VARIABLE_LIMIT: Duration = Duration::from_secs(120);
-/// How many variables may end a writer before a snapshot is given up.
-const MAX_CRASHES: usize = 8;
-const CRASHED: &str = "saving it crashed or took too long";
+/// A writer that stalls ends itself much sooner.
+const SILENCE_LIMIT: Duration = Duration::from_secs(600);
+/// A value is left out once it has ended this many writers. The first may have been bad luck.
+const CRASHES_PER_VALUE: u32 = 2;
+const MAX_CRASHES: usize = 16;
 
 /// What to save.
 pub struct Job<'a> {
@@ -40,7 +40,10 @@ enum Message {
     Hello {
         place: Place,
     },
-    Next(Variable),
+    Next {
+        variable: Variable,
+        address: u64,
+    },
     /// Frames of bytes follow, up to an empty one.
     File {
         file: String,
@@ -53,48 +56,45 @@ enum Message {
 
 enum Attempt {
     Finished(Manifest),
-    CrashedOn(Variable),
+    CrashedOn(u64),
 }
 
 impl Job<'_> {
     /// The manifest of the variables. It fails with `UNAVAILABLE` if the kernel does not fork.
     pub async fn run(&self) -> Result<Manifest> {
-        let mut crashed: Vec<Entry> = Vec::new();
-        while crashed.len() < MAX_CRASHES {
-            match self.attempt(&crashed).await? {
-                Attempt::Finished(mut manifest) => {
-                    manifest.variables.append(&mut crashed);
-                    return Ok(manifest);
-                }
-                Attempt::CrashedOn(variable) => {
-                    crashed.push(Entry { variable, content: json!({ "error": CRASHED }) });
+        for _ in 0..MAX_CRASHES {
+            match self.attempt().await? {
+                Attempt::Finished(manifest) => return Ok(manifest),
+                Attempt::CrashedOn(address) => {
+                    *self.kernel.crashes.lock().entry(address).or_default() += 1;
                 }
             }
         }
-        Err(Code::Failed
-            .error(format!("{MAX_CRASHES} variables crashed the process that saves them")))
+        Err(Code::Failed.error(format!("the process that saves them crashed {MAX_CRASHES} times")))
     }
 
-    async fn attempt(&self, skip: &[Entry]) -> Result<Attempt> {
+    async fn attempt(&self) -> Result<Attempt> {
         let (mut frames, place) = self.fork().await?;
+        let mut fatal = self.kernel.crashes.lock().clone();
+        fatal.retain(|_, crashes| *crashes >= CRASHES_PER_VALUE);
         let request = json!({
             "names": self.names,
-            "skip": skip.iter().map(Entry::name).collect::<Vec<_>>(),
+            "fatal": fatal.keys().collect::<Vec<_>>(),
             "files": self.store.manifest().files().collect::<Vec<_>>(),
             "maxBytes": self.max_bytes,
-            "seconds": VARIABLE_LIMIT.as_secs(),
         });
         link::send(&mut frames, &request).await.map_err(|_| no_writer())?;
         let (mut variables, mut current) = (Vec::new(), None);
         loop {
-            match timeout(VARIABLE_LIMIT, link::receive(&mut frames)).await.ok().flatten() {
-                Some(Message::Next(variable)) => current = Some(variable),
+            match timeout(SILENCE_LIMIT, link::receive(&mut frames)).await.ok().flatten() {
+                Some(Message::Next { variable, address }) => current = Some((variable, address)),
                 Some(Message::File { file }) if self.receive_file(&mut frames, &file).await? => {}
                 Some(Message::Saved { content }) => {
-                    variables.extend(current.take().map(|variable| Entry { variable, content }));
+                    variables
+                        .extend(current.take().map(|(variable, _)| Entry { variable, content }));
                 }
                 Some(Message::Done) => return Ok(Attempt::Finished(Manifest { place, variables })),
-                _ => return current.map(Attempt::CrashedOn).ok_or_else(no_writer),
+                _ => return current.map(|it| Attempt::CrashedOn(it.1)).ok_or_else(no_writer),
             }
         }
     }
@@ -125,7 +125,7 @@ impl Job<'_> {
         // The second pickling of a value may differ a little from the one that was measured.
         while is_data_file(name)
             && size <= self.max_bytes.saturating_mul(2)
-            && let Ok(Some(Ok(chunk))) = timeout(VARIABLE_LIMIT, frames.next()).await
+            && let Ok(Some(Ok(chunk))) = timeout(SILENCE_LIMIT, frames.next()).await
         {
             if chunk.is_empty() {
                 file.flush().await?;

@@ -118,7 +118,11 @@ impl Mode {
             }
         };
         let verdict = match expired {
-            // The cell may have caught the interrupt, so this is said whatever its outcome.
+            // It caught the interrupt, or only another task had to be stopped.
+            Some(elapsed) if !executed.is_error => format!(
+                "[The cell timed out after {} s, but then ran to its end.]",
+                elapsed.as_secs_f64()
+            ),
             Some(elapsed) => format!(
                 "[The cell timed out after {} s and was interrupted. Pass a larger `timeout`, or \
                  do long work in the background.]",
@@ -132,7 +136,7 @@ impl Mode {
         Ok(Output::new(text.clone().into())
             .with_text(text)
             .with_images(executed.images)
-            .with_is_error(executed.is_error || expired.is_some()))
+            .with_is_error(executed.is_error))
     }
 
     /// Every tool that the agent may know of, but this one.

@@ -12,7 +12,6 @@ use dashr_sdk::kernels::function_name;
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::{Fact, Prompt, Section};
 use dashr_sdk::tools::{Spec, Tools};
-use parking_lot::Mutex;
 
 const ORDER: i32 = 150;
 const NAME: &str = "tool-catalog";
@@ -22,8 +21,6 @@ const HEADING: &str = "# Tool Catalog\nAsync functions for cells. `x?` may be ab
 struct Catalog {
     tools: Handle<dyn Tools>,
     published: OnceLock<Vec<Arc<Spec>>>,
-    /// The agents that have been told of a change.
-    told: Mutex<Vec<String>>,
 }
 
 /// Lists the kernel's functions in the system prompt, and tells the model when they change.
@@ -31,7 +28,7 @@ struct Catalog {
 async fn tool_catalog(ctx: Context) -> Result<()> {
     let (ctx, prompt) = (ctx.ordered(ORDER), ctx.service::<dyn Prompt>().await?);
     let tools = ctx.service().await?;
-    let catalog = Arc::new(Catalog { tools, published: OnceLock::new(), told: Mutex::default() });
+    let catalog = Arc::new(Catalog { tools, published: OnceLock::new() });
     let section = Callback::with(catalog.clone(), Catalog::section);
     prompt.section(&ctx, Section::new(NAME, section)).await?;
     prompt.fact(&ctx, Fact::new(NAME, Callback::with(catalog, Catalog::changes))).await?;
@@ -52,15 +49,10 @@ impl Catalog {
         let Some(published) = self.published.get() else { return Ok(None) };
         let mut present = self.functions(&agent.scope).await?;
         let is_same = |a: &Arc<Spec>, b: &Arc<Spec>| Arc::ptr_eq(a, b) || a == b;
-        let mut told = self.told.lock();
         if published.len() == present.len()
             && published.iter().zip(&present).all(|(a, b)| is_same(a, b))
         {
-            let is_as_listed = || "The functions are as the Tool Catalog lists them again.".into();
-            return Ok(told.contains(&agent.id).then(is_as_listed));
-        }
-        if !told.contains(&agent.id) {
-            told.push(agent.id);
+            return Ok(None);
         }
         let gone = published.iter().filter(|old| present.iter().all(|it| it.name != old.name));
         let gone: Vec<_> = gone.map(|spec| function_name(spec)).collect();

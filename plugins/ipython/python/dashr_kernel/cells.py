@@ -2,24 +2,26 @@
 
 import ast
 
-# The name of the list that the rewritten cell appends its value to.
+# The name of the list that the rewritten cell appends values to. The last is shown.
 VALUE = "__dashr_value__"
 
 
-def rewrite(statements: list[ast.stmt], *, keep_last_value: bool) -> ast.Module:
+def rewrite(statements: list[ast.stmt], *, hide_last_value: bool) -> ast.Module:
     """The cell as one module.
 
     A `return` becomes a `break` out of a loop around the whole cell. Unlike an exception, that
     passes through `with`, `finally` and a bare `except` exactly as a function's `return` does.
     """
-    if keep_last_value and isinstance(last := statements[-1], ast.Expr):
+    if isinstance(last := statements[-1], ast.Expr):
         statements = [*statements[:-1], _keep(last.value, last)]
+        if hide_last_value:
+            statements.append(_keep(ast.Constant(None), last))
     returns = _Returns()
     module = returns.visit(ast.Module(statements, []))
     assert isinstance(module, ast.Module)
     if returns.count:
         once = ast.Name("__dashr_once__", ast.Store())
-        module.body = [ast.For(once, ast.Constant((None,)), module.body, [])]
+        module.body = [ast.For(once, ast.Tuple([ast.Constant(None)], ast.Load()), module.body, [])]
     return ast.fix_missing_locations(module)
 
 

@@ -1,14 +1,20 @@
 """Tools as async functions. They are builtins, so a cell can shadow one but not lose it."""
 
+import asyncio
 import builtins
 import inspect
+import itertools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from .host import Host
-from .results import ToolCallError
+from .results import Results, ToolCallError
 
 Function = Callable[..., Awaitable[Any]]
+
+# A batch of more characters than this is sent in pieces, a few at a time.
+_PIECE_SIZE = 1 << 20
+_PIECES_AT_ONCE = 4
 
 _functions: dict[str, Function] = {}
 
@@ -55,7 +61,7 @@ def named(name: str) -> Function:
 def _make(description: dict[str, Any]) -> Function:
     name, tool, parameters = description["name"], description["tool"], description["parameters"]
     keys = {parameter["name"]: parameter["key"] for parameter in parameters}
-    order = list(keys.values())
+    order, batched_by = list(keys.values()), description.get("batchedBy")
     first_takes_a_dict = bool(parameters) and parameters[0]["takesDict"]
 
     def is_all_arguments(value: object) -> bool:
@@ -76,6 +82,8 @@ def _make(description: dict[str, Any]) -> Function:
             if key in arguments:
                 raise ToolCallError(name, "INVALID_ARGS", f"`{keyword}` is given twice")
             arguments[key] = value
+        if isinstance(arguments.get(batched_by), list):
+            return await _call_in_pieces(name, tool, arguments, batched_by)
         return await Host.current.call(name, tool, arguments)
 
     function.__name__ = function.__qualname__ = name
@@ -84,6 +92,37 @@ def _make(description: dict[str, Any]) -> Function:
     function.__annotations__ = {}
     vars(function).update(__dashr_function__=name, __signature__=_signature(description))
     return function
+
+
+async def _call_in_pieces(name: str, tool: str, arguments: dict[str, Any], key: Any) -> Any:
+    """Calls a tool that maps a list to a list. A failure cancels the pieces that are left."""
+    pieces: list[list[object]] = [[]]
+    size = 0
+    for item in arguments[key]:
+        if size >= _PIECE_SIZE:
+            pieces.append([])
+            size = 0
+        pieces[-1].append(item)
+        size += len(str(item))
+    if len(pieces) == 1:
+        return await Host.current.call(name, tool, arguments)
+    room = asyncio.Semaphore(_PIECES_AT_ONCE)
+
+    async def call(piece: list[object], start: int) -> Any:
+        async with room:
+            try:
+                return await Host.current.call(name, tool, arguments | {key: piece})
+            except ToolCallError as error:
+                where = f"in the part of the list that starts at index {start}"
+                raise ToolCallError(name, error.code, f"{where}: {error.message}") from None
+
+    starts = itertools.accumulate(map(len, pieces), initial=0)
+    calls = [asyncio.ensure_future(call(*each)) for each in zip(pieces, starts, strict=False)]
+    try:
+        return Results(value for values in await asyncio.gather(*calls) for value in values)
+    finally:
+        for each in calls:
+            each.cancel()
 
 
 def _signature(description: dict[str, Any]) -> inspect.Signature:

@@ -8,10 +8,8 @@ from collections.abc import Callable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
 from . import frames
+from .gate import Gate
 from .results import Result, Results, ToolCallError
-
-# Further calls wait here, so that a wide `gather` cannot swell the launcher.
-_MAX_CALLS_IN_FLIGHT = 1024
 
 
 class Host(asyncio.Protocol):
@@ -28,7 +26,6 @@ class Host(asyncio.Protocol):
         self._pid = os.getpid()
         self._ids = itertools.count()
         self._pending: dict[int, asyncio.Future[dict[str, Any]]] = {}
-        self._room = asyncio.Semaphore(_MAX_CALLS_IN_FLIGHT)
         self._received = bytearray()
 
     async def call(self, function: str, tool: str, arguments: dict[str, Any]) -> Any:
@@ -40,14 +37,14 @@ class Host(asyncio.Protocol):
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(there, self._loop))
         number = next(self._ids)
         request = _encode_call(function, number, tool, arguments)
-        async with self._room:
-            waiting = self._pending[number] = self._loop.create_future()
-            self._transport.write(request)
-            try:
-                reply = await waiting
-            finally:
-                if self._pending.pop(number, None) is not None:
-                    self.send({"cancel": number})
+        waiting = self._pending[number] = self._loop.create_future()
+        self._gate.submit(number, request)
+        del request
+        try:
+            reply = await waiting
+        finally:
+            if self._pending.pop(number, None) is not None and not self._gate.withdraw(number):
+                self.send({"cancel": number})
         if error := reply.get("error"):
             raise ToolCallError(function, error["code"], error["message"])
         value = reply["value"]
@@ -60,6 +57,7 @@ class Host(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.Transport)
         self._transport = transport
+        self._gate = Gate(transport.write)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._on_close()
@@ -75,7 +73,9 @@ class Host(asyncio.Protocol):
             del received[:end]
             if "question" in message:
                 self._reply_to(message)
-            elif (waiting := self._pending.pop(message["call"], None)) and not waiting.done():
+                continue
+            self._gate.finish(message["call"])
+            if (waiting := self._pending.pop(message["call"], None)) and not waiting.done():
                 waiting.set_result(message)
 
     def _reply_to(self, question: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ Output takes a pipe and not the iopub channel, which reorders it and can drop it
 
 import asyncio
 import contextlib
+import contextvars
 import faulthandler
 import io
 import logging
@@ -17,6 +18,7 @@ import socket
 import sys
 import threading
 import traceback
+from functools import partial
 from typing import Any, NoReturn
 
 import zmq
@@ -37,6 +39,8 @@ _MAX_EPILOGUE = 1 << 20
 # A cell may turn on all logging, and should not then see ipykernel's.
 _LOG = logging.getLogger(__name__)
 _LOG.disabled = True
+# Cells share one, so that a setting such as the precision of decimals lasts.
+_CONTEXT = contextvars.copy_context()
 # A live fork keeps its ancestors' objects for good, as their finalisers would touch dead sockets.
 _alive: list[object] = []
 
@@ -45,7 +49,7 @@ class Kernel(IPythonKernel):
     """Runs cells. What the launcher needs to know travels under the key `dashr`."""
 
     shell: Shell
-    shell_class = Type(Shell)  # type: ignore[assignment]
+    shell_class = Type(Shell)
     interrupts: Interrupts
     forks: Forks
 
@@ -54,6 +58,17 @@ class Kernel(IPythonKernel):
         self.shell.kernel = self
         self._names: list[str] | None = None
         self._import_path: list[str] = []
+
+    def start(self) -> None:
+        """Gives each request a single task, so that its reply leaves before what a cell spawned."""
+        super().start()
+
+        def receive(message: list[zmq.Frame]) -> None:
+            handling = self.shell_main(None, message)
+            self._request = asyncio.get_running_loop().create_task(handling, context=_CONTEXT)
+
+        assert self.shell_stream is not None
+        self.shell_stream.on_recv(receive, copy=False)
 
     async def execute_request(self, *request: Any) -> None:
         """A kernel that cannot reply must die and be replaced, and not leave its cell hanging."""
@@ -69,11 +84,9 @@ class Kernel(IPythonKernel):
         # A snapshot that was asked for after the last cell should hold nothing of this one.
         self.forks.take_writer()
         self._prepare(cell_meta.get("dashr", {}))
-        # In a task of its own, which an interrupt or the cell itself may cancel.
-        cell = asyncio.ensure_future(run(self.shell, code))
-        self.interrupts.watch(cell)
+        self.interrupts.watch(asyncio.current_task())
         try:
-            succeeded = await cell
+            succeeded = await run(self.shell, code)
         except BaseException:
             self.shell.showtraceback()
             succeeded = False
@@ -117,8 +130,8 @@ class Kernel(IPythonKernel):
         report = {
             "epilogue": _valid(epilogue),
             "images": shell.images,
-            # The two tasks of this request, and the main thread, are always there.
-            "runsOn": len(asyncio.all_tasks()) > 2 or threading.active_count() > 1,
+            # This request's task and the main thread are always there.
+            "runsOn": len(asyncio.all_tasks()) > 1 or threading.active_count() > 1,
         }
         shell.epilogue, shell.images = [], []
         if (names := list(variables.of(shell))) != self._names:
@@ -157,7 +170,8 @@ async def run(shell: Shell, code: str) -> bool:
         shell.events.trigger("post_execute")
         shell.events.trigger("post_run_cell", result)
         # A traceback would keep a failed cell's frames, and all their data, alive.
-        shell.last_execution_result = None
+        if result is not None:
+            result.error_in_exec = result.error_before_exec = None
 
 
 def warm_up(shell: Shell) -> None:
@@ -219,8 +233,8 @@ async def _start(shell: Shell, host: socket.socket, requests: socket.socket) -> 
     await loop.create_unix_connection(lambda: Host.current, sock=host)
     _alive.extend((kernel, context, loop, Host.current, requests))
     # The launcher learns of this kernel's death when the socket closes, so no fork may hold it.
-    descriptors = host.fileno(), requests.fileno()
-    os.register_at_fork(after_in_child=lambda: [process.blank(each) for each in descriptors])
+    for each in (host, requests):
+        os.register_at_fork(after_in_child=partial(process.blank, each.fileno()))
     Host.current.send({"ready": True})
 
 

@@ -52,7 +52,8 @@ def pip(line: str) -> None:
 def _link_to_shared(layer: Path, packages: Path) -> None:
     """Writes what makes a folder a virtual environment. `venv` cannot stack one on another."""
     interpreter = Path(sys.executable).resolve()
-    _update(layer / "pyvenv.cfg", f"home = {interpreter.parent}\n")
+    settings = f"home = {interpreter.parent}\ninclude-system-site-packages = false\n"
+    _update(layer / "pyvenv.cfg", settings)
     _update(packages / "dashr-shared.pth", f"{_SHARED}\n")
     link = layer / "bin" / "python"
     if link.resolve() != interpreter:

@@ -56,7 +56,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # The function must see later assignments, and not the copies that cloudpickle takes.
         _, (code, *_, closure), state, *rest = reduced
         state[1]["__globals__"] = {}
-        return restore_function, (code, closure, linecache.getlines(code.co_filename)), state, *rest
+        source = code.co_filename, linecache.getlines(code.co_filename)
+        return restore_function, (code, closure, *source), state, *rest
 
 
 def is_definition(value: object) -> bool:
@@ -91,11 +92,17 @@ def restore_cached(function: Any, parameters: dict[str, Any]) -> object:
     return functools.lru_cache(**parameters)(function)
 
 
-def restore_function(code: types.CodeType, closure: Any, lines: list[str]) -> object:
+def restore_function(code: types.CodeType, closure: Any, file: str, lines: list[str]) -> object:
     """A function whose globals are the kernel's own, with its source for tracebacks."""
     if lines:
-        linecache.cache.setdefault(code.co_filename, (0, None, lines, code.co_filename))
-    return types.FunctionType(code, _namespace(), None, None, closure)
+        linecache.cache.setdefault(file, (0, None, lines, file))
+    return types.FunctionType(_in_file(code, file), _namespace(), None, None, closure)
+
+
+def _in_file(code: types.CodeType, file: str) -> types.CodeType:
+    """Puts back the name of the file, which cloudpickle drops."""
+    constants = (_in_file(it, file) if type(it) is types.CodeType else it for it in code.co_consts)
+    return code.replace(co_filename=file, co_consts=tuple(constants))
 
 
 def _namespace() -> dict[str, Any]:

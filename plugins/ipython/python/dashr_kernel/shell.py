@@ -41,7 +41,7 @@ class Compiler(CachingCompiler):
 class Publisher(ZMQDisplayPublisher):
     """Prints what `display` is given, and keeps its images for the cell's reply."""
 
-    def publish(self, data: Any, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def publish(self, data: Any, *_: Any, **__: Any) -> None:
         assert isinstance(self.shell, Shell)
         if text := self.shell.take_image_or_text(data):
             print(text)
@@ -53,7 +53,7 @@ class Publisher(ZMQDisplayPublisher):
 class Shell(ZMQInteractiveShell):
     """Runs cells, and collects what follows their output."""
 
-    display_pub_class = Type(Publisher)  # type: ignore[assignment]
+    display_pub_class = Type(Publisher)
 
     def __init__(self, **options: Any) -> None:
         # The value or the traceback of the current cell.
@@ -79,7 +79,7 @@ class Shell(ZMQInteractiveShell):
         # A magic can run a cell within a cell.
         outer = self.user_ns.get(cells.VALUE)
         try:
-            module = cells.rewrite(nodelist, keep_last_value=not self.hides_value)
+            module = cells.rewrite(nodelist, hide_last_value=self.hides_value)
             with compiler.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
                 code = compiler(module, cell_name, "exec")
             await self.run_user_code(code)
@@ -93,14 +93,14 @@ class Shell(ZMQInteractiveShell):
 
     async def run_user_code(self, code: Any) -> None:
         """Everything beneath this frame may be interrupted."""
-        values: list[object] = []
+        values: list[Any] = []
         self.user_ns[cells.VALUE] = values
         running = eval(code, self.user_ns)
         if code.co_flags & inspect.CO_COROUTINE:
             await running
-        value = values[-1] if values else None
-        if _was_left_unawaited(value):
-            value = await value  # type: ignore[misc]
+        value = None
+        for each in values:
+            value = await each if _was_left_unawaited(each) else each
         if isinstance(value, str) and "\n" in value:
             self.epilogue.append(value)
         elif value is not None:
@@ -163,6 +163,8 @@ def create(scratch: Path) -> Shell:
     config.HistoryManager.enabled = False
     config.HistoryManager.hist_file = ":memory:"
     config.InteractiveShell.cache_size = 0
+    # A value that is wider than this takes a line for each item.
+    config.PlainTextFormatter.max_width = 400
     config.InteractiveShell.colors = "nocolor"
     # Otherwise a line that is only `ls` or `cd`, say, would run a command.
     config.InteractiveShell.automagic = False
@@ -184,7 +186,15 @@ def create(scratch: Path) -> Shell:
     shell.user_ns["asyncio"] = shell.user_ns_hidden["asyncio"] = asyncio
     os.system = commands.system  # type: ignore[assignment]
     warnings.filterwarnings("always", "coroutine .* was never awaited", RuntimeWarning)
+    warnings.formatwarning = _format_warning
     return shell
+
+
+def _format_warning(
+    message: Warning | str, category: type[Warning], filename: str, lineno: int, line: Any = None
+) -> str:
+    """One line, with no advice on tracemalloc."""
+    return f"{filename}:{lineno}: {category.__name__}: {message}\n"
 
 
 def _script_magic(shell: Shell, interpreter: str) -> Any:

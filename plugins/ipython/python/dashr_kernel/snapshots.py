@@ -14,6 +14,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from . import frames, variables
@@ -23,6 +24,8 @@ from .shell import Shell
 # A smaller pickle goes in the snapshot's manifest, and a larger one in a file of its own.
 _MAX_INLINE_BYTES = 8192
 _CHUNK_BYTES = 1 << 20
+# A writer that makes no progress for this long is ended by SIGALRM, even in native code.
+_STALL_SECONDS = 30
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 # Strings that were loaded from a file. While a name still holds one, it need not be read again.
@@ -31,7 +34,7 @@ _unchanged: dict[str, tuple[object, dict[str, Any]]] = {}
 
 def write(shell: Shell, channel: socket.socket) -> None:
     """Sends the variables that the launcher asks for, definitions first."""
-    channel.sendall(frames.encode({"type": "hello", "place": _place(shell)}))
+    _send_message(channel, {"type": "hello", "place": _place(shell)})
     request = frames.receive(channel)
     wanted, stored = request["names"], set(request["files"])
     saving = variables.of(shell)
@@ -39,20 +42,19 @@ def write(shell: Shell, channel: socket.socket) -> None:
         saving = {name: shell.user_ns[name] for name in wanted if name in shell.user_ns}
     first_names: dict[int, str] = {}
     for name, value in sorted(saving.items(), key=lambda item: not is_definition(item[1])):
-        if name in request["skip"]:
-            continue
-        channel.sendall(frames.encode({"type": "next", **variables.describe(name, value)}))
-        # Even a deadlock in native code ends here. The launcher then asks again, without this name.
-        signal.alarm(request["seconds"])
+        variable = variables.describe(name, value)
+        _send_message(channel, {"type": "next", "variable": variable, "address": id(value)})
         known, content = _unchanged.get(name, (None, {}))
-        if id(value) in first_names:
+        if id(value) in request["fatal"]:
+            content = {"error": "saving it crashed or hung"}
+        elif id(value) in first_names:
             content = {"alias": first_names[id(value)]}
         elif known is not value or content.get("file") not in stored:
             content = _save(value, channel, stored, request)
         if "error" not in content:
             first_names.setdefault(id(value), name)
-        channel.sendall(frames.encode({"type": "saved", "content": content}))
-    channel.sendall(frames.encode({"type": "done"}))
+        _send_message(channel, {"type": "saved", "content": content})
+    _send_message(channel, {"type": "done"})
 
 
 def load(shell: Shell, name: str, content: dict[str, Any], folder: str) -> None:
@@ -115,18 +117,29 @@ def _save(value: object, channel: socket.socket, stored: set[str], request: Any)
         return content | {"inline": base64.b64encode(measure.head.getvalue()).decode()}
     file = f"{measure.digest.hexdigest()[:32]}.pickle"
     if file not in stored:
-        channel.sendall(frames.encode({"type": "file", "file": file}))
-        Pickler(_Sink(lambda data: _send(channel, data)), value, alone=alone).dump(value)
-        channel.sendall(frames.pack(b""))
+        _send_message(channel, {"type": "file", "file": file})
+        Pickler(_Sink(partial(_send_data, channel)), value, alone=alone).dump(value)
+        _send(channel, frames.pack(b""))
         stored.add(file)
     return content | {"file": file}
 
 
-def _send(channel: socket.socket, data: memoryview) -> None:
+def _send_message(channel: socket.socket, message: object) -> None:
+    _send(channel, frames.encode(message))
+
+
+def _send_data(channel: socket.socket, data: memoryview) -> None:
     for start in range(0, len(data), _CHUNK_BYTES):
         chunk = data[start : start + _CHUNK_BYTES]
-        channel.sendall(frames.HEADER.pack(len(chunk)))
-        channel.sendall(chunk)
+        _send(channel, frames.HEADER.pack(len(chunk)))
+        _send(channel, chunk)
+
+
+def _send(channel: socket.socket, data: bytes | memoryview) -> None:
+    # Waiting for the launcher's disk is no stall.
+    signal.alarm(0)
+    channel.sendall(data)
+    signal.alarm(_STALL_SECONDS)
 
 
 class _Sink:
@@ -152,4 +165,5 @@ class _Measure:
             raise ValueError(f"it is over the cap of {self._limit:,} bytes")
         if self.size <= _MAX_INLINE_BYTES:
             self.head.write(data)
+        signal.alarm(_STALL_SECONDS)
         self.digest.update(data)

@@ -29,7 +29,7 @@ def restore() -> None:
     """Flushes all output, and undoes whatever a cell did to `sys.stdout` and `sys.stderr`."""
     flush()
     # A wrapper that a cell put around our buffer closes it as it goes, so it must go first.
-    sys.stdout = sys.stderr = io.StringIO()
+    sys.stdout, sys.stderr = _streams.get(1), _streams.get(2)
     for descriptor in (1, 2):
         if not _is_open(_streams.get(descriptor)):
             _streams[descriptor] = _open(descriptor)

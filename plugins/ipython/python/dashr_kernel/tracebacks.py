@@ -1,13 +1,14 @@
 """Plain tracebacks, with none of the kernel's own frames and with a remedy where one is known."""
 
 import asyncio
+import itertools
 import os
 import traceback
 
 import ipykernel
 import IPython
 
-from .commands import CommandError
+from . import commands
 
 _OURS = tuple(
     os.path.dirname(str(file)) + os.sep for file in (__file__, IPython.__file__, ipykernel.__file__)
@@ -17,7 +18,7 @@ _ASYNCIO = os.path.dirname(asyncio.__file__) + os.sep
 
 def describe(error: BaseException, *, interrupted: bool = False) -> str:
     """What the model is shown of an exception."""
-    if isinstance(error, CommandError):
+    if isinstance(error, commands.CommandError):
         return f"[{error}]"
     if interrupted and isinstance(error, asyncio.CancelledError):
         error = KeyboardInterrupt().with_traceback(_deepest(error).__traceback__)
@@ -36,7 +37,9 @@ def _hide_our_frames(report: traceback.TracebackException) -> None:
     pending = [report]
     while pending:
         each = pending.pop()
-        each.stack[:] = [f for f in each.stack if not f.filename.startswith((*_OURS, _ASYNCIO))]
+        # What lies beneath a shell command is only our wait for it.
+        frames = itertools.takewhile(lambda frame: frame.filename != commands.__file__, each.stack)
+        each.stack[:] = [f for f in frames if not f.filename.startswith((*_OURS, _ASYNCIO))]
         linked = (each.__cause__, each.__context__, *(each.exceptions or ()))
         pending.extend(filter(None, linked))
 

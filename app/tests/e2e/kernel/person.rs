@@ -1,0 +1,86 @@
+//! What a person does to a kernel, here through an editor: `/py`, `/vars` and `/plan`.
+
+use std::io::{PipeWriter, Write};
+
+use dashr_testbed::{Bed, Running, Value, cell, eventually, is_alive, json, say, script};
+
+use super::RESET;
+use crate::{bed, has};
+
+struct Person {
+    input: PipeWriter,
+    process: Running,
+    session: Value,
+    requests: u64,
+    lines_read: usize,
+}
+
+impl Person {
+    fn new(bed: &Bed) -> Self {
+        let (reader, input) = std::io::pipe().unwrap();
+        let process = bed.spawn(bed.command(&["acp"]).args(bed.model_flags()).stdin(reader));
+        let mut person = Self { input, process, session: Value::Null, requests: 0, lines_read: 0 };
+        person.ask("initialize", json!({ "protocolVersion": 1 }));
+        let opened = person.ask("session/new", json!({ "cwd": bed.work, "mcpServers": [] }));
+        person.session =
+            opened.iter().find_map(|it| it["result"].get("sessionId")).unwrap().clone();
+        person
+    }
+
+    /// The text that is shown in reply.
+    fn enter(&mut self, text: &str) -> String {
+        let prompt =
+            json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
+        let messages = self.ask("session/prompt", prompt);
+        messages
+            .iter()
+            .filter_map(|it| it["params"]["update"]["content"]["text"].as_str())
+            .collect()
+    }
+
+    /// The new messages, once the response is among them.
+    fn ask(&mut self, method: &str, params: Value) -> Vec<Value> {
+        self.requests += 1;
+        let request =
+            json!({ "jsonrpc": "2.0", "id": self.requests, "method": method, "params": params });
+        writeln!(self.input, "{request}").unwrap();
+        let mut new: Vec<Value> = Vec::new();
+        self.process.until("a response", |process| {
+            let output = process.stdout();
+            let lines = output.lines().skip(self.lines_read);
+            new = lines.map_while(|line| serde_json::from_str(line).ok()).collect();
+            new.iter().any(|it| it["id"] == self.requests && it["method"].is_null())
+        });
+        self.lines_read += new.len();
+        new
+    }
+}
+
+#[test]
+fn py_shares_the_kernel_and_the_model_is_told() {
+    let bed = bed();
+    bed.model.play(script([cell("rows = [mine] * 3"), say("Done.")]));
+    let mut person = Person::new(&bed);
+    has(&person.enter("/vars"), &["no variables"]);
+    has(&person.enter("/py mine = 17; mine * 100"), &["1700"]);
+    person.enter("Use it.");
+    has(&person.process.requests()[0].conversation(), &["mine = 17", "1700"]);
+    has(&person.enter("/vars"), &["mine  int   17\nrows  list  3 items"]);
+}
+
+#[test]
+fn a_change_of_policy_restarts_the_kernel_from_its_snapshot() {
+    let bed = bed();
+    let mut person = Person::new(&bed);
+    let start = "import subprocess; kept, stream = 42, (n for n in []); \
+        subprocess.Popen(['sleep', '600'], start_new_session=True).pid";
+    let stray = person.enter(&format!("/py {start}")).trim().parse().unwrap();
+    let write = "/py open('a.txt', 'w').write(str(kept))";
+
+    person.enter("/plan on");
+    eventually("the end of what had the wider policy", || !is_alive(stray));
+    has(&person.enter(write), &[RESET, "policy changed", "Lost: stream", "PermissionError"]);
+    person.enter("/plan off");
+    assert_eq!(person.enter(write).trim(), "2");
+    assert_eq!(bed.read("a.txt"), "42");
+}
