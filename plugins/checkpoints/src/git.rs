@@ -70,6 +70,9 @@ impl Git {
             // A git from before 2.32 finds the user's config only through these.
             ("HOME", self.store.as_str()),
             ("XDG_CONFIG_HOME", self.store.as_str()),
+            // Git frees zlib's buffers after each file, and glibc would return them to the system.
+            ("MALLOC_TOP_PAD_", "4194304"),
+            ("MALLOC_TRIM_THRESHOLD_", "67108864"),
         ];
         let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
         let foreign =
