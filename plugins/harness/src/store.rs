@@ -131,6 +131,10 @@ impl Contents {
                 self.edits += 1;
                 self.numbers.insert(entry.id.clone(), self.edits);
                 let stored = Stored { entry, time, terms: OnceLock::new() };
+                // A session that adds thousands must not pay for them all at its next search.
+                if !news.is_whole {
+                    stored.terms();
+                }
                 self.entries.insert(self.edits, Arc::new(stored));
             }
         }

@@ -23,8 +23,7 @@ sees every change and can roll it back. Store no secrets.";
 
 const MEMORY_ADD: &str = "Remembers a fact for later sessions.
 
-The scope is `project` (the default), `global` or `session`. Store one fact at a time, and no \
-secrets. To change or delete one, use `harness`.";
+Store one fact at a time, and no secrets. To change or delete one, use `harness`.";
 
 const MEMORY_SEARCH: &str = "Finds memories by words.
 
@@ -36,17 +35,17 @@ They are of all scopes, newest first.";
 
 const MEMORY_FLUSH: &str = "Deletes a scope's memories.
 
-The default scope is `project`. The user can roll this back.";
+The user can roll this back.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct HarnessArgs {
     action: Action,
-    #[schemars(description = "")]
+    /// A prompt_note is always shown to you.
     kind: Option<Kind>,
     title: Option<String>,
     content: Option<String>,
-    #[schemars(description = "")]
+    /// Default session.
     scope: Option<Reach>,
     id: Option<String>,
 }
@@ -65,7 +64,7 @@ enum Action {
 #[serde(deny_unknown_fields)]
 struct AddArgs {
     content: String,
-    #[schemars(description = "")]
+    /// Default project.
     scope: Option<Reach>,
 }
 
@@ -82,7 +81,7 @@ struct ListArgs {}
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct FlushArgs {
-    #[schemars(description = "")]
+    /// Default project.
     scope: Option<Reach>,
 }
 

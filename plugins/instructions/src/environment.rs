@@ -12,6 +12,8 @@ use dashr_sdk::prompt::{Fact, Prompt};
 /// Tells the model its workspace, the platform, the date and its depth.
 #[plugin(name = "environment", inject = [Host, Prompt], smoke = include_str!("../smoke/environment.yml"))]
 async fn environment(ctx: Context) -> Result<()> {
+    // Finding the time zone walks a tree of folders, which can overlap the rest of the start.
+    tokio::task::spawn_blocking(jiff::tz::TimeZone::system);
     let workspace = ctx.service::<dyn Host>().await?.paths().await?.workspace;
     let prompt = ctx.service::<dyn Prompt>().await?;
     let repository = match workspace.ancestors().find(|folder| folder.join(".git").exists()) {

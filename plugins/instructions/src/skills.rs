@@ -33,7 +33,7 @@ no folder has no path.";
 
 const SKILL_SEARCH: &str = "Finds skills by words.
 
-It gives the ten best, best first, as {name, description}, whether or not they are in the menu.";
+It gives the ten best, best first, whether or not they are in the menu.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -71,8 +71,13 @@ struct SearchArgs {
 
 #[derive(Serialize, JsonSchema)]
 struct Found {
-    #[schemars(with = "Value")]
-    skills: Vec<Value>,
+    skills: Vec<Listed>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Listed {
+    name: String,
+    description: String,
 }
 
 struct Skills {
@@ -214,7 +219,7 @@ async fn search(this: Arc<Skills>, args: SearchArgs, call: Call) -> Result<Found
         found = skills.iter().filter(|skill| has(&skill.name) || has(&skill.description)).collect();
     }
     let listed = found.iter().take(MAX_FOUND);
-    let listed =
-        listed.map(|skill| json!({ "name": skill.name, "description": skill.description }));
+    let listed = listed
+        .map(|skill| Listed { name: skill.name.clone(), description: skill.description.clone() });
     Ok(Found { skills: listed.collect() })
 }

@@ -19,7 +19,7 @@ use crate::server::Server;
 const ORDER: i32 = 90;
 /// With the rest of the start, this keeps the first request within 2 s. A slower server's tools
 /// arrive when they are ready.
-const START_WAIT: Duration = Duration::from_millis(1_700);
+const START_WAIT: Duration = Duration::from_millis(1_600);
 
 /// Offers the tools of one MCP server, on stdio or streamable HTTP.
 #[plugin(name = "mcp", inject = [Prompt, Sandbox, Tools], smoke = include_str!("../smoke.yml"))]

@@ -1,4 +1,4 @@
-//! The `standard` preset mounted in this process, with a scripted person in front of it.
+//! A shipped preset mounted in this process, with a scripted person in front of it.
 
 use std::collections::VecDeque;
 
@@ -18,6 +18,7 @@ pub struct Desk<'a> {
     pub agent: Agent,
     pub person: Arc<Person>,
     bed: &'a Bed,
+    preset: &'static str,
     registry: Registry,
     agents: Handle<dyn Agents>,
     runtime: Runtime,
@@ -32,15 +33,18 @@ pub struct Person {
 struct Launcher(Paths);
 
 impl<'a> Desk<'a> {
-    /// Starts a session, or resumes one.
-    pub fn open(bed: &'a Bed, resume: Option<&str>) -> Self {
+    pub fn open(bed: &'a Bed, preset: &'static str) -> Self {
+        Self::start(bed, preset, None)
+    }
+
+    fn start(bed: &'a Bed, preset: &'static str, resume: Option<&str>) -> Self {
         let path = |path: &std::path::Path| Utf8PathBuf::try_from(path.to_owned()).unwrap();
         let cache = &bed.env["DASHR_CACHE"];
         let paths = Paths::new(path(&bed.work), path(&bed.home), cache, path(&bed.binary));
         let url = format!("llm.base_url={}/v1", bed.model.url());
         let settings = ["llm.model=compat/mock", "llm.context_window=200000", &url];
         let selection = Selection {
-            preset: Some("standard".into()),
+            preset: Some(preset.into()),
             recorded: None,
             overrides: settings.map(|setting| Override::set(setting).unwrap()).into(),
             locked: false,
@@ -57,7 +61,7 @@ impl<'a> Desk<'a> {
             Result::<_>::Ok((agents.start(&ctx, start).await?, agents))
         });
         let (agent, agents) = started.unwrap();
-        Self { agent, person, bed, registry, agents, runtime }
+        Self { agent, person, bed, preset, registry, agents, runtime }
     }
 
     /// Sends a request that these replies and a final answer meet. It returns their results.
@@ -102,9 +106,9 @@ impl<'a> Desk<'a> {
 
     /// Closes the session and opens it again.
     pub fn resume(self) -> Self {
-        let (bed, id) = (self.bed, self.agent.id.clone());
+        let (bed, preset, id) = (self.bed, self.preset, self.agent.id.clone());
         drop(self);
-        Self::open(bed, Some(&id))
+        Self::start(bed, preset, Some(&id))
     }
 }
 

@@ -10,7 +10,7 @@ use dashr_testbed::{
 use crate::{bed, has, lacks};
 
 /// Writes a preset with the row `odd`, and returns the flags that select it.
-fn preset(bed: &Bed, base: &str, config: Value) -> [&'static str; 2] {
+pub fn preset(bed: &Bed, base: &str, config: Value) -> [&'static str; 2] {
     bed.write("server.py", include_str!("mcp_server.py"));
     let row = json!({ "id": "odd", "plugin": "mcp", "config": config });
     bed.write("with-mcp.yml", json!({ "extends": base, "plugins": [row] }).to_string());
@@ -27,7 +27,7 @@ fn tool(name: &str) -> Reply {
 
 /// Plays each reply once its text is in the conversation, and idles until then. So a test holds
 /// on a machine where the server is slow to start.
-fn when(cues: impl IntoIterator<Item = (&'static str, Reply)>, idle: Reply) -> Scenario {
+pub fn when(cues: impl IntoIterator<Item = (&'static str, Reply)>, idle: Reply) -> Scenario {
     let cues = parking_lot::Mutex::new(std::collections::VecDeque::from_iter(cues));
     std::sync::Arc::new(move |request: &Request| {
         let mut cues = cues.lock();

@@ -6,6 +6,7 @@ mod instructions;
 mod mcp;
 mod parity;
 mod planning;
+mod published_servers;
 mod refine;
 mod skills;
 mod web;

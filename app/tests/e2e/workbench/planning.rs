@@ -69,7 +69,7 @@ fn a_goal_waits_for_children_who_can_have_none() {
 #[test]
 fn a_person_sets_resumes_and_clears_a_goal() {
     let bed = bed();
-    let desk = Desk::open(&bed, None);
+    let desk = Desk::open(&bed, "standard");
     has(&desk.command("goal", "").unwrap(), &["There is no goal"]);
     assert!(desk.command("goal", "pause").is_err());
     bed.model.play(script([say("Begun."), update_goal("blocked"), say("No brush.")]));
@@ -126,7 +126,7 @@ fn what_needs_a_person_is_unavailable_without_one() {
 #[test]
 fn questions_are_asked_in_order() {
     let bed = bed();
-    let desk = Desk::open(&bed, None);
+    let desk = Desk::open(&bed, "standard");
     desk.person.answers.lock().extend(["green", "by Friday"]);
     let questions = json!([
         { "id": "colour", "question": "Which colour?", "options": ["red", "green"] },
@@ -144,7 +144,7 @@ fn plan_mode_stops_writes_through_a_resume_until_a_plan_is_approved() {
     let bed = bed();
     let touch = |path: &str| call("bash", json!({ "command": format!("touch {path}") }));
     let propose = || call("exit_plan_mode", json!({ "plan": "1. Sand it." }));
-    let desk = Desk::open(&bed, None);
+    let desk = Desk::open(&bed, "standard");
     bed.model.play(script([write("early"), say(DONE)]));
     desk.command("plan", "Paint the fence").unwrap();
     has(&desk.last_request().conversation(), &["Plan mode is on", "Paint the fence", "DENIED"]);
@@ -158,6 +158,20 @@ fn plan_mode_stops_writes_through_a_resume_until_a_plan_is_approved() {
     desk.resume().turn([write("later")]);
     let written = ["early", "refused", "approved", "later"].map(|path| bed.exists(path));
     assert_eq!(written, [false, false, true, true]);
+}
+
+#[test]
+fn a_kernel_keeps_its_variables_into_plan_mode_and_out_of_it() {
+    let bed = bed();
+    let desk = Desk::open(&bed, "rlm");
+    desk.turn([cell("colour = 'green'")]);
+    desk.command("plan", "").unwrap();
+    desk.person.answers.lock().push_back("Approve and start");
+    let paint = || cell("with open('fence', 'w') as fence: fence.write(colour * coats)");
+    let propose = cell("coats = 2\nawait exit_plan_mode('Paint it ' + colour)");
+    let results = desk.turn([paint(), propose, paint()]);
+    has(&results[0], &["PermissionError"]);
+    assert_eq!(bed.read("fence"), "greengreen", "{results:#?}");
 }
 
 #[test]
@@ -175,7 +189,7 @@ fn heartbeats_merge_survive_a_resume_and_stop_when_deleted() {
     let heartbeat = |arguments| call("rlm_heartbeat", arguments);
     let delete = heartbeat(json!({ "action": "delete", "id": "beat-1" }));
     let beats = |request: &Request| request.conversation().matches("beat-1: Stir the pot.").count();
-    let desk = Desk::open(&bed, None);
+    let desk = Desk::open(&bed, "standard");
     desk.turn([heartbeat(json!({ "action": "create", "instruction": "Stir the pot." }))]);
 
     let desk = desk.resume();

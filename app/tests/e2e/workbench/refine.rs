@@ -76,7 +76,7 @@ fn an_entry_that_changes_during_the_review_is_left_alone() {
 #[test]
 fn the_command_reviews_what_tools_said() {
     let bed = bed();
-    let desk = Desk::open(&bed, None);
+    let desk = Desk::open(&bed, "standard");
     assert_eq!(desk.command("refine", "").unwrap(), "Nothing was changed.");
     desk.turn([call("bash", json!({ "command": "echo \"the port is $((8400 + 43))\"" }))]);
     let edit = json!({ "action": "create", "kind": "memory", "content": "Port 8443.", "evidence": "the port is 8443" });

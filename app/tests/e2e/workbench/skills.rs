@@ -108,7 +108,7 @@ fn a_python_skill_is_importable_even_one_written_in_the_session() {
     install(&bed, ".agents/skills", "tides", "Predicts tides.");
     bed.write(".agents/skills/tides/src/tide_table/__init__.py", "HIGH = 6 * 7\n");
     let write = format!(
-        "await write('.agents/skills/moon/src/moon/__init__.py', 'DAYS = 28 + 1')\n\
+        "await write('.agents/skills/moon/moon/__init__.py', 'DAYS = 28 + 1')\n\
          await write('.agents/skills/moon/SKILL.md', {:?})",
         document("moon", "Counts days.")
     );

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::OnceLock;
 
+use dashr_sdk::kernels::identifier;
 use dashr_sdk::prelude::*;
 use dashr_sdk::search::Terms;
 use dashr_sdk::text::{headline, inert};
@@ -149,16 +150,26 @@ async fn load(ctx: &Context, path: &Utf8Path) -> Result<Arc<Skill>> {
     loaded
 }
 
-/// The skill with the packages that are in its `src` folder now.
+/// The skill with the Python packages that it has now.
 fn with_packages(skill: &Arc<Skill>) -> Arc<Skill> {
-    let source = skill.path.as_ref().map(|path| path.with_file_name("src"));
-    let mut packages = source.map(|folder| subfolders(&folder)).unwrap_or_default();
-    packages.retain(|package| package.join("__init__.py").is_file());
+    let packages =
+        skill.path.as_deref().and_then(Utf8Path::parent).map(packages).unwrap_or_default();
     if packages.is_empty() {
         return skill.clone();
     }
     let copy = Skill::new(&skill.name, &skill.description, skill.body.clone());
     Arc::new(Skill { path: skill.path.clone(), packages, ..copy })
+}
+
+/// Those in `src`, and one that is named after the skill. A `scripts` folder with an `__init__.py`
+/// is not meant, as many skills have one.
+fn packages(folder: &Utf8Path) -> Vec<Utf8PathBuf> {
+    let name = folder.file_name().unwrap_or_default();
+    let mut packages = subfolders(&folder.join("src"));
+    packages.push(folder.join(identifier(name)));
+    packages.extend((identifier(name) == name).then(|| folder.to_owned()));
+    packages.retain(|package| package.join("__init__.py").is_file());
+    packages
 }
 
 fn shipped() -> Option<Arc<Skill>> {
