@@ -189,7 +189,7 @@ fn a_plan_is_reviewed_and_a_slow_cell_can_be_stopped() {
     terminal.rests_after("read-only · plan mode");
     terminal.enter("Deepen it");
     has(&terminal.shows("❯ 1."), &["│ # Plan\n  │ 1. Dredge the channel"]);
-    terminal.press(&["1"]);
+    terminal.press(&["1", "Enter"]);
     terminal.shows("2. Stop");
     terminal.press(&["2"]);
     terminal.rests_after("It was slow.");

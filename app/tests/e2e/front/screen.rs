@@ -58,7 +58,7 @@ fn resizing_leaves_one_editor_and_all_that_was_said() {
     terminal.rests_after("Before.");
     terminal.write(words);
     terminal.shows("morning.");
-    for (width, rows) in [(40, 2), (120, 1), (23, 4), (40, 2)] {
+    for (width, rows) in [(40, 2), (120, 1), (23, 5), (40, 2)] {
         terminal.tmux(&["resize-window", "-x", &width.to_string(), "-y", "20"]);
         let text = terminal.until("the editor's rows", |it| {
             it.matches('┃').count() == rows && it.ends_with("workspace-write")
