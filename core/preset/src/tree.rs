@@ -51,7 +51,11 @@ impl Tree {
                 ("rollback", error.code.error(both))
             }
         };
-        Err(error.with_data(json!({ "stage": stage })))
+        // A front end may act on what the failed row put there.
+        let mut data =
+            error.data.as_deref().filter(|it| it.is_object()).cloned().unwrap_or_default();
+        data["stage"] = json!(stage);
+        Err(error.with_data(data))
     }
 
     /// Removals come first, or a renamed row would collide with its own services and tools.

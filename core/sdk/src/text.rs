@@ -41,8 +41,12 @@ pub fn inert(text: &str) -> String {
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Comparing costs the product of the lengths, and no real name is longer than this.
     let name = clip(name, 100).to_lowercase();
-    let scored =
-        candidates.into_iter().map(|it| (strsim::jaro_winkler(&name, &it.to_lowercase()), it));
+    let likeness = |candidate: &str| match strsim::damerau_levenshtein(&name, candidate) {
+        // Jaro-Winkler sees little in common when a short name has one slip.
+        1 if candidate.len() > 2 => strsim::jaro_winkler(&name, candidate).max(0.8),
+        _ => strsim::jaro_winkler(&name, candidate),
+    };
+    let scored = candidates.into_iter().map(|it| (likeness(&it.to_lowercase()), it));
     scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
 }
 

@@ -146,5 +146,5 @@ fn with_no_sandbox_to_enforce_it_asks_first() {
         Terminal::bare(&bed, &model.iter().map(String::as_str).chain(FLAT).collect::<Vec<_>>());
     terminal.shows("❯ 1. Quit");
     terminal.press(&["2"]);
-    terminal.shows("compat/mock · danger-full-access");
+    terminal.shows("% · danger-full-access");
 }

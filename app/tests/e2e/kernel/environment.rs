@@ -72,5 +72,5 @@ fn setup_reports_what_is_ready_or_what_is_wrong() {
     has(&bed.dashr(&option).exits(2).stderr, &["`--pre`", "names no package"]);
     let file = bed.write("a-file", "");
     bed.env.insert("DASHR_CACHE".into(), file.join("cache").display().to_string());
-    has(&bed.dashr(&["setup"]).exits(1).stderr, &["DASHR_CACHE"]);
+    has(&bed.dashr(&["setup"]).exits(2).stderr, &["is a file", "DASHR_CACHE"]);
 }

@@ -27,15 +27,14 @@ impl Person {
         person
     }
 
-    /// The text that is shown in reply.
+    /// The text that is shown in reply, out of its code fence.
     fn enter(&mut self, text: &str) -> String {
         let prompt =
             json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
         let messages = self.ask("session/prompt", prompt);
-        messages
-            .iter()
-            .filter_map(|it| it["params"]["update"]["content"]["text"].as_str())
-            .collect()
+        let chunks =
+            messages.iter().filter_map(|it| it["params"]["update"]["content"]["text"].as_str());
+        chunks.map(|chunk| chunk.trim().trim_matches('`').trim()).collect()
     }
 
     /// The new messages, once the response is among them.

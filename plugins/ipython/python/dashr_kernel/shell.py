@@ -193,8 +193,9 @@ def create(scratch: Path) -> Shell:
 def _format_warning(
     message: Warning | str, category: type[Warning], filename: str, lineno: int, line: Any = None
 ) -> str:
-    """One line, with no advice on tracemalloc."""
-    return f"{filename}:{lineno}: {category.__name__}: {message}\n"
+    """One line, with no advice on tracemalloc and no place in the kernel's own code."""
+    place = "" if tracebacks.is_ours(filename) else f"{filename}:{lineno}: "
+    return f"{place}{category.__name__}: {message}\n"
 
 
 def _script_magic(shell: Shell, interpreter: str) -> Any:

@@ -4,10 +4,20 @@ import contextlib
 import io
 import os
 import sys
+from typing import Any
 
 from .process import libc
 
 _streams: dict[int, io.TextIOWrapper] = {}
+
+
+class _Writer(io.BufferedWriter):
+    """Holds nothing back, yet finishes a write that a signal cut short, as a raw file would not."""
+
+    def write(self, data: Any, /) -> int:
+        count = super().write(data)
+        self.flush()
+        return count
 
 
 def attach(pipe: int) -> None:
@@ -21,7 +31,7 @@ def attach(pipe: int) -> None:
         with contextlib.suppress(ValueError, AttributeError):
             buffer = stream.buffer
             assert isinstance(buffer, io.BufferedWriter)
-            io.BufferedWriter.__init__(buffer, buffer.raw, 1)
+            io.BufferedWriter.__init__(buffer, buffer.raw)
     restore()
 
 
@@ -48,11 +58,8 @@ def flush() -> None:
 
 
 def _open(descriptor: int) -> io.TextIOWrapper:
-    # A buffer of one byte holds nothing back, yet finishes a write that a signal cut short.
-    buffer = io.BufferedWriter(io.FileIO(descriptor, "w", closefd=False), 1)
-    return io.TextIOWrapper(
-        buffer, "utf-8", "backslashreplace", line_buffering=True, write_through=True
-    )
+    buffer = _Writer(io.FileIO(descriptor, "w", closefd=False))
+    return io.TextIOWrapper(buffer, "utf-8", "backslashreplace", write_through=True)
 
 
 def _is_open(stream: io.TextIOWrapper | None) -> bool:

@@ -27,6 +27,11 @@ def describe(error: BaseException, *, interrupted: bool = False) -> str:
     return "".join([*report.format(), _remedy(error)]).rstrip("\n")
 
 
+def is_ours(filename: str) -> bool:
+    """Whether a file is of the machinery that runs cells."""
+    return filename.startswith((*_OURS, _ASYNCIO))
+
+
 def _deepest(error: BaseException) -> BaseException:
     """A cancelled `gather` has the cancellation of its child as its context."""
     context = error.__context__
@@ -39,7 +44,7 @@ def _hide_our_frames(report: traceback.TracebackException) -> None:
         each = pending.pop()
         # What lies beneath a shell command is only our wait for it.
         frames = itertools.takewhile(lambda frame: frame.filename != commands.__file__, each.stack)
-        each.stack[:] = [f for f in frames if not f.filename.startswith((*_OURS, _ASYNCIO))]
+        each.stack[:] = [frame for frame in frames if not is_ours(frame.filename)]
         linked = (each.__cause__, each.__context__, *(each.exceptions or ()))
         pending.extend(filter(None, linked))
 
