@@ -9,7 +9,7 @@ use crate::commands::{
     demo, doctor, harness, login, plugin, preset, prompt, replay, session, setup,
 };
 use crate::flags::Flags;
-use crate::{acp, run, stdout, tui};
+use crate::{acp, mcp, run, stdout, tui};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,7 +46,7 @@ enum Command {
     Login(login::Args),
     /// Print what the model would be sent, without calling it
     Prompt(prompt::Args),
-    /// List, show, search, fork, export and remove sessions
+    /// List, show, search, fork, export, import and remove sessions
     #[command(subcommand)]
     Session(session::Command),
     /// Run a session again with its recorded replies, and report the results that differ
@@ -59,6 +59,8 @@ enum Command {
     Harness(harness::Args),
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp(Flags),
+    /// Serve the `ipython` tool to another agent over MCP on stdio
+    Mcp(Flags),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -82,6 +84,7 @@ impl Cli {
             Command::Plugin(args) => plugin::run(args).await,
             Command::Harness(args) => harness::run(args).await,
             Command::Acp(flags) => acp::run(flags).await,
+            Command::Mcp(flags) => mcp::run(flags).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "dashr", &mut script);

@@ -13,6 +13,7 @@ use clap::ValueEnum;
 use dashr_sdk::sessions::Sessions;
 
 use self::document::Document;
+pub use self::document::encoded;
 pub use self::markdown::fence;
 use crate::{host, launch, stdout};
 

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use crate::commands::search;
 use crate::diagnostics::{self, usage};
 use crate::launch::{self, Launch};
-use crate::{export, host, stdout};
+use crate::{export, host, import, stdout};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,6 +22,8 @@ pub enum Command {
     Search(search::Args),
     /// Write a session as Markdown, an HTML page or a notebook
     Export(export::Args),
+    /// Make a session from a log of dsh, and print its id
+    Import(import::Args),
 }
 
 #[derive(clap::Subcommand)]
@@ -56,6 +58,7 @@ pub async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Search(args) => search::run(args).await,
         Command::Export(args) => export::run(args).await,
+        Command::Import(args) => import::run(args).await,
         Command::Stored(command) => {
             let store = launch::store(&host::paths(None)?).await?;
             let done = manage(&store, command).await;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod agents;
+mod bridges;
 mod distro;
 mod front;
 mod kernel;

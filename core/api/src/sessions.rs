@@ -8,7 +8,7 @@ use std::sync::Arc;
 use camino::Utf8PathBuf;
 use dashr_macros::{core_service as service, data};
 use dashr_registry::{Context, Event};
-use dashr_wire::{Handle, Result};
+use dashr_wire::{Callback, Handle, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -36,6 +36,10 @@ pub trait Sessions {
 
     /// Deletes a session that is not in use, with its descendants.
     async fn remove(&self, id: &str) -> Result<()>;
+
+    /// Stores a past that was recorded elsewhere as a new root, whole or not at all, and returns
+    /// its id. A turn that it leaves open is closed as after a crash.
+    async fn import(&self, past: Import) -> Result<String>;
 }
 
 /// One agent's log.
@@ -111,6 +115,18 @@ pub struct Fork {
     pub before: Option<u64>,
     /// The result that the copy gives to each call that is still running in the original.
     pub open_call_result: Option<String>,
+}
+
+/// A past that another program recorded.
+#[data]
+pub struct Import {
+    /// The workspace that it started in.
+    pub cwd: Utf8PathBuf,
+    /// When, in milliseconds since 1970.
+    pub created: u64,
+    /// Gives the next events, numbered from 0, and none at the end. It is given the new session's
+    /// folder, for the files that they name.
+    pub more: Callback<Utf8PathBuf, Vec<Logged>>,
 }
 
 /// Ends the events that a fork copied. What the original still owed is not the fork's to do.

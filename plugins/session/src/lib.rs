@@ -6,6 +6,7 @@
 
 mod error;
 mod fork;
+mod import;
 mod index;
 mod log;
 mod repair;
@@ -19,6 +20,7 @@ use dashr_sdk::sessions::Sessions;
 /// The version of the log's format that this plugin writes. It reads every earlier one.
 const VERSION: u32 = 1;
 const LOG_FILE: &str = "session.jsonl";
+const UNFINISHED_FILE: &str = "unfinished.jsonl";
 
 /// Stores each session as an append-only log.
 #[plugin(name = "session", inject = [Host], provide = [Sessions])]

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use dashr_sdk::agents::records::Queued;
 use dashr_sdk::host::Paths;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Forked, Header, Logged, NewSession, Session, Sessions, Summary};
+use dashr_sdk::sessions::{Forked, Header, Import, Logged, NewSession, Session, Sessions, Summary};
 use dashr_sdk::text;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 use crate::error::LogError;
 use crate::index::read_header;
 use crate::log::{self, Log};
-use crate::{LOG_FILE, VERSION, fork, milliseconds, repair};
+use crate::{LOG_FILE, UNFINISHED_FILE, VERSION, fork, import, milliseconds, repair};
 
 /// How far into a log a listing looks for the first request.
 const TITLE_WINDOW: u64 = 1 << 18;
@@ -139,7 +139,7 @@ fn write_log(
     header: &Header,
     past: Option<(Arc<Log>, Option<u64>)>,
 ) -> std::io::Result<()> {
-    let unfinished = folder.join("unfinished.jsonl");
+    let unfinished = folder.join(UNFINISHED_FILE);
     let mut file = File::create(&unfinished)?;
     file.write_all(format!("{}\n", serde_json::to_string(header)?).as_bytes())?;
     if let Some((original, before)) = past {
@@ -238,5 +238,19 @@ impl Sessions for Store {
             fs::remove_dir_all(&folder).map_err(LogError::writing(&folder))?;
         }
         Ok(())
+    }
+
+    async fn import(&self, past: Import) -> Result<String> {
+        let id = self.claim_id(None)?;
+        let (folder, header) =
+            (self.root.join(&id), Header::new(VERSION, &id, &past.cwd, past.created));
+        let stored = async {
+            import::write_log(&folder, &header, past).await?;
+            let log = self.load(&id, Log::open).await?;
+            repair::close_turn(&*log, repair::OUTCOME_UNKNOWN, true).await?;
+            log.close().await
+        };
+        stored.await.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?;
+        Ok(id)
     }
 }
