@@ -3,8 +3,10 @@
 mod agents;
 mod distro;
 mod front;
+mod import;
 mod kernel;
 mod models;
+mod peers;
 mod sandbox;
 mod workbench;
 
@@ -30,6 +32,8 @@ pub struct Args {
     /// Also write the figures here, as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    #[command(flatten)]
+    peers: peers::Args,
 }
 
 /// A name, and the function that measures it. It must check that the work was really done.
@@ -55,6 +59,9 @@ pub fn run(args: Args) -> Result<()> {
     let binary =
         args.dashr.map_or_else(|| project::build(true), |path| Ok(path.canonicalize()?))?;
     let setup = Setup { binary, scale: args.scale };
+    if args.peers.peers {
+        return peers::run(&args.peers, &setup, args.json.as_deref());
+    }
     setup.bed().dashr(&["setup"]).exits(0);
     let all = [
         agents::ALL,
@@ -64,6 +71,7 @@ pub fn run(args: Args) -> Result<()> {
         distro::ALL,
         workbench::ALL,
         front::ALL,
+        import::ALL,
     ]
     .concat();
     let is_wanted =
