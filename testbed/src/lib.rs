@@ -5,6 +5,7 @@
 
 mod bed;
 pub mod eval;
+mod installs;
 mod model;
 mod process;
 mod reply;

@@ -112,7 +112,8 @@ mod tests {
 
     #[test]
     fn marks_what_is_not_plain() {
-        let cases: [(&str, &str, &[(Token, &str)]); 6] = [
+        type Marks = &'static [(Token, &'static str)];
+        let cases: [(&str, &str, Marks); 6] = [
             (
                 "py",
                 "for x1 in 42: # a",

@@ -1,7 +1,6 @@
 //! `dashr mcp`, from the client's side.
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use dashr_testbed::{
     Bed, Run, Running, Signal, Value, cell, descendants, eventually, is_alive, json, say, team,
@@ -78,11 +77,7 @@ fn texts(result: &Value) -> Vec<String> {
 #[test]
 fn the_official_python_client_runs_cells_with_no_key() {
     let bed = bed();
-    let folder = PathBuf::from(&bed.env["DASHR_CACHE"]).join("test-clients").join(PYTHON_CLIENT);
-    std::fs::create_dir_all(&folder).unwrap();
-    let install = format!("python3 -m venv . && bin/pip install {PYTHON_CLIENT}");
-    let once = format!("test -e installed || {{ {install} && touch installed; }}");
-    bed.spawn(bed.program("sh").current_dir(&folder).args(["-c", &once])).wait().exits(0);
+    let python = bed.python_with(PYTHON_CLIENT);
     bed.write("tide.txt", "noon");
     let cells = [
         "tide = (await read('tide.txt'))['text']",
@@ -92,7 +87,7 @@ fn the_official_python_client_runs_cells_with_no_key() {
     ];
     // `auto` takes the newest protocol, which has no handshake.
     for mode in ["auto", "legacy"] {
-        let mut python = bed.program(folder.join("bin/python"));
+        let mut python = bed.program(&python);
         python.args(["-c", include_str!("mcp_client.py")]).arg(&bed.binary).arg(mode).args(cells);
         let seen = bed.spawn(&mut python).wait().exits(0).json();
         assert_eq!(seen["tools"], json!(["ipython"]));

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use dashr_testbed::{Bed, Running, Value, call, cell, error, json, say, script};
 
+use super::PYTHON_JUDGES;
 use super::tmux::FLAT;
 use crate::{bed, has};
 
@@ -143,6 +144,28 @@ fn a_turn_streams_calls_diffs_and_a_plan_and_can_be_loaded() {
     assert_eq!(editor.text("user_message_chunk"), "Raise it");
     editor.turn(&session, "And now?");
     has(&bed.model.requests()[2].conversation(), &["Raise it", "And now?"]);
+}
+
+#[test]
+fn the_protocols_own_client_understands_a_session() {
+    let bed = bed();
+    bed.write("tide.txt", "noon");
+    let work = cell(
+        "await todo_write([{'content': 'Move it', 'status': 'in_progress'}])
+await edit('tide.txt', 'noon', 'dusk')
+await bash('touch ../allowed', escalate='Outside.')",
+    );
+    bed.model.play(script([work, say("Moved."), say("Half").hanging()]));
+    let mut python = bed.program(bed.python_with(PYTHON_JUDGES));
+    python.args(["-c", include_str!("acp_client.py")]).arg(&bed.binary).arg("acp");
+    let run = bed.spawn(python.args(bed.model_flags())).wait().exits(0);
+    assert_eq!(run.stderr, "", "the client logs what it cannot parse");
+    let seen = run.json();
+    assert_eq!(seen["stops"], json!(["end_turn", "cancelled"]));
+    let diff = [r#""newText":"dusk""#, r#""type":"diff""#];
+    has(&seen["live"].to_string(), &[r#""sessionUpdate":"plan""#, "Moved.", diff[0], diff[1]]);
+    has(&seen["loaded"].to_string(), &["Move the tide.", "Moved.", diff[0]]);
+    assert!(bed.root.join("allowed").exists());
 }
 
 #[test]

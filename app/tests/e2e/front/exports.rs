@@ -2,6 +2,7 @@
 
 use dashr_testbed::{Value, cell, say, team};
 
+use super::PYTHON_JUDGES;
 use crate::{bed, has, lacks};
 
 const MARKUP: &str = "<script>alert(1)</script>";
@@ -55,6 +56,9 @@ fn every_format_holds_the_compacted_past_and_the_children_as_text() {
     );
     lacks(&html, &["<script", "<b>", "http://", "https://"]);
 
+    let validate = "import json, nbformat, sys; nbformat.validate(json.load(sys.stdin))";
+    let mut python = bed.program(bed.python_with(PYTHON_JUDGES));
+    bed.spawn(python.args(["-c", validate]).stdin(bed.input(&notebook))).wait().exits(0);
     let notebook: Value = serde_json::from_str(&notebook).unwrap();
     let code: Vec<_> = notebook["cells"]
         .as_array()

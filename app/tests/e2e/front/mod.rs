@@ -12,6 +12,9 @@ use std::sync::{Arc, OnceLock};
 
 use dashr_testbed::{Reply, eventually};
 
+/// The protocol's own client, and the notebook format's own validator.
+const PYTHON_JUDGES: &str = "agent-client-protocol==1.1.0 nbformat==5.11.1";
+
 /// Holds a reply back until the test lets it go.
 #[derive(Clone, Default)]
 struct Gate(Arc<OnceLock<()>>);

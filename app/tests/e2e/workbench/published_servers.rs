@@ -1,7 +1,5 @@
 //! The MCP client against servers that others wrote. They are installed once, in the cache.
 
-use std::path::PathBuf;
-
 use dashr_testbed::{Bed, Value, cell, json};
 
 use super::mcp::{preset, when};
@@ -29,15 +27,6 @@ async def grow(ctx: Context) -> None:
 server.run()
 "#;
 
-/// Runs a shell command in a folder of the cache, unless it has succeeded there before.
-fn install(bed: &Bed, name: &str, command: &str) -> PathBuf {
-    let folder = PathBuf::from(&bed.env["DASHR_CACHE"]).join("test-servers").join(name);
-    std::fs::create_dir_all(&folder).unwrap();
-    let once = format!("test -e installed || {{ {command} && touch installed; }}");
-    bed.spawn(bed.program("sh").current_dir(&folder).args(["-c", &once])).wait().exits(0);
-    folder
-}
-
 fn run(bed: &Bed, config: Value, cues: &[(&'static str, &str)]) -> String {
     let cues = cues.iter().map(|(cue, source)| (*cue, cell(source)));
     let flags = [preset(bed, "rlm", config), ["--max-steps", "600"]].concat();
@@ -45,12 +34,10 @@ fn run(bed: &Bed, config: Value, cues: &[(&'static str, &str)]) -> String {
 }
 
 #[test]
-#[ignore = "needs Node, and installs a package from npm"]
 fn the_reference_server_works_from_a_cell() {
     let bed = bed();
     let command = "npm install --prefix . @modelcontextprotocol/server-everything@2026.8.31";
-    let server =
-        install(&bed, "everything", command).join("node_modules/.bin/mcp-server-everything");
+    let server = bed.installed(command).join("node_modules/.bin/mcp-server-everything");
     let source = "
         total, weather, logo = await asyncio.gather(
             mcp__odd__get_sum(40, 2),
@@ -64,11 +51,9 @@ fn the_reference_server_works_from_a_cell() {
 }
 
 #[test]
-#[ignore = "installs a package from PyPI"]
 fn a_server_on_the_python_sdk_works_from_a_cell() {
     let bed = bed();
-    let folder = install(&bed, "python-sdk", "python3 -m venv . && bin/pip install mcp==2.4.1");
-    let config = json!({ "command": folder.join("bin/python"), "args": ["-c", PYTHON_SERVER] });
+    let config = json!({ "command": bed.python_with("mcp==2.4.1"), "args": ["-c", PYTHON_SERVER] });
     let cues = [
         ("is ready", "(await mcp__odd__mirror({'x': 1, 'y': 2}, False))['structuredContent']"),
         ("is ready", "await mcp__odd__grow()"),

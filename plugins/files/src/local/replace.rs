@@ -18,6 +18,8 @@ pub enum Refusal {
     Same,
     #[error("it is not text; change it with a program")]
     Binary,
+    #[error("it is not UTF-8, so new_string can hold only ASCII; change it with a program")]
+    OtherEncoding,
     #[error("the result would be over 256 MiB; change it with a program")]
     TooLarge,
     #[error("old_string does not occur; read the file again and copy the text exactly")]
@@ -34,7 +36,7 @@ impl Refusal {
     pub fn at(self, path: &Utf8Path) -> Error {
         let code = match self {
             Self::Empty | Self::Same => Code::InvalidArgs,
-            Self::Binary => Code::NotText,
+            Self::Binary | Self::OtherEncoding => Code::NotText,
             Self::TooLarge => Code::TooLarge,
             Self::NoMatch | Self::OtherSpacing(_) => Code::NoMatch,
             Self::Ambiguous { .. } => Code::Ambiguous,
@@ -83,6 +85,9 @@ fn replace(file: &[u8], edit: &Edit) -> Result<(Vec<u8>, usize), Refusal> {
     let tails = old[head..].iter().rev().zip(new[head..].iter().rev());
     let tail = tails.take_while(|(a, b)| a == b).count();
     let inserted = &new[head..new.len() - tail];
+    if !inserted.is_ascii() && str::from_utf8(file).is_err() {
+        return Err(Refusal::OtherEncoding);
+    }
     let last_line_end = memrchr(b'\n', &folded.text);
 
     let (mut edited, mut copied, mut line_end) = (Vec::with_capacity(file.len()), 0, None);
@@ -173,13 +178,14 @@ mod tests {
     #[test]
     fn an_edit_gives_these_bytes_or_this_refusal() {
         let twice = |lines: &str| Err(Refusal::Ambiguous { count: 2, lines: lines.into() });
-        let cases: [Case; 13] = [
+        let cases: [Case; 14] = [
             ("a line is added", b"a\r\nb\r\n", "a\n", "a\nx\n", Ok(b"a\r\nx\r\nb\r\n")),
             ("after the last line end", b"a\r\nb", "b", "b\nc", Ok(b"a\r\nb\r\nc")),
             ("CRLF in the arguments", b"a\nb\n", "a\r\nb", "x\r\ny", Ok(b"x\ny\n")),
             ("a line split at LF", b"a\r\nb\r\n", "a\r", "x\r", Ok(b"x\r\nb\r\n")),
             ("mixed ends", b"a\r\nb\nc\r\n", "a\nb\nc", "a\nb\nx", Ok(b"a\r\nb\nx\r\n")),
             ("Latin-1", b"caf\xe9 = 1\n", "= 1", "= 2", Ok(b"caf\xe9 = 2\n")),
+            ("UTF-8 into Latin-1", b"caf\xe9 b", "b", "é", Err(Refusal::OtherEncoding)),
             ("UTF-16", b"\xff\xfea\0\r\0\n\0", "a\n", "\n\n", Ok(b"\xff\xfe\r\0\n\0\r\0\n\0")),
             ("two places", b"a\nb\na\n", "a", "x", twice("1, 3")),
             ("overlapping places", b"aaa", "aa", "x", twice("1, 1")),
