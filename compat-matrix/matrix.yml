@@ -7,6 +7,7 @@ cores:
     revision: "1012e39ce5f94ab9beb01ac906aae5f373d4559a"
 
 rows:
+  - preset: community
   - preset: hybrid
   - preset: minimal
   - preset: rlm
@@ -60,3 +61,20 @@ rows:
   - {crate: fixtures/newer-protocol, expect: refused, reason: it needs a newer core}
   - {crate: fixtures/newer-service, expect: refused, reason: "`tide-tables`, which this core lacks"}
   - {crate: fixtures/wrong-abi, expect: refused, reason: it was built for another ABI}
+
+# Published dsh plugins, each in the working tree's sidecar on each of these releases of dsh. One
+# of dsh's own with no version is taken from that release.
+dsh:
+  releases: [0.1.0-rc.6, 0.1.0-rc.8]
+  rows:
+    - npm: "@deepseek-ai/dsh-tool-bash"
+    - npm: "@deepseek-ai/dsh-tool-fs"
+    - npm: "@deepseek-ai/dsh-tool-fs-search@0.1.0-rc.8"
+    - npm: "@deepseek-ai/dsh-tool-str-replace-editor@0.1.0-rc.8"
+    - npm: "@deepseek-ai/dsh-tool-todo"
+    - {npm: "@deepseek-ai/dsh-repeat-tool-reminder", expect: refused, reason: "`agent/pre-step`"}
+    - {npm: "@deepseek-ai/dsh-time-context", expect: refused, reason: "the service `agents`"}
+    - {npm: "@deepseek-ai/dsh-tool-call-timeout-policy", expect: refused, reason: do nothing}
+    - {npm: "@deepseek-ai/dsh-tool-web", expect: refused, reason: "the service `web`"}
+    - {npm: dsh-mnemon@0.5.13, expect: refused, reason: "`agents`, `subagents`"}
+    - {npm: dsh-mnemon-strategy-auto-capture@0.5.4, expect: refused, reason: "`mnemonMemory`"}

@@ -26,6 +26,9 @@ jobs:
           fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: sudo apt-get install --yes tmux
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
       - uses: actions/cache@v4
         with:
           path: |
@@ -38,7 +41,7 @@ jobs:
       - run: cargo xtask dist --core-crates
       - name: Show the matrix
         if: always() && hashFiles('target/compat/report/matrix.md') != ''
-        run: cat target/compat/report/matrix.md >> "$GITHUB_STEP_SUMMARY"
+        run: cat target/compat/report/{,dsh/}matrix.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: always()
         with:

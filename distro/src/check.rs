@@ -20,8 +20,9 @@ use tokio::process::Command;
 
 pub use trial::trial;
 
+use crate::npm::{self, curated};
 use crate::source::Built;
-use crate::{Profile, Source, Store, files, install};
+use crate::{Npm, Profile, Source, Store, files, install};
 
 /// Long enough to build the kernel's Python environment on a slow connection.
 const TRIAL_TIME_LIMIT: Duration = Duration::from_secs(900);
@@ -34,6 +35,7 @@ pub struct Candidate(Kind);
 enum Kind {
     Named(Subject),
     Library(Source, Built),
+    Npm(Npm),
     Unknown(String, String),
 }
 
@@ -58,6 +60,9 @@ pub struct Verdict {
     pub passed: Vec<String>,
     /// Why it did not pass.
     pub reason: Option<String>,
+    /// For a dsh plugin: where it runs, and what it asks for in vain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 /// How a check ended.
@@ -76,8 +81,11 @@ pub enum Outcome {
 
 impl Candidate {
     /// Looks for a bundled plugin, a crate's folder, an added plugin, a preset and any other
-    /// source, in that order. A crate is built now.
-    pub async fn find(paths: &Paths, text: &str) -> Result<Self> {
+    /// source, in that order. A crate is built now. `dsh` is the release for an npm package.
+    pub async fn find(paths: &Paths, text: &str, dsh: Option<&str>) -> Result<Self> {
+        if let Some(source) = Npm::parse(text, dsh)? {
+            return Ok(Self(Kind::Npm(source)));
+        }
         let bundled: Vec<_> = dashr_sdk::linked().into_iter().map(|it| it.manifest.name).collect();
         let added: Vec<_> = Store::new(&paths.home).list()?.into_iter().map(|it| it.name).collect();
         let (presets, path) = (crate::finder(paths).names(), Utf8Path::new(text));
@@ -110,7 +118,8 @@ impl Candidate {
             Ok(vec![Verdict::untried(name, &paths.launcher, outcome, reason)])
         };
         let (source, built) = match &self.0 {
-            Kind::Named(subject) => return Ok(vec![try_out(paths, subject, |_| Ok(())).await?]),
+            Kind::Named(subject) => return Ok(vec![check_named(paths, subject).await?]),
+            Kind::Npm(source) => return Ok(vec![check_npm(paths, source).await?]),
             Kind::Unknown(name, reason) => return untried(name, Outcome::NotRun, reason),
             Kind::Library(source, built) => (source, built),
         };
@@ -125,9 +134,8 @@ impl Candidate {
         let mut verdicts = Vec::new();
         for plugin in &added {
             let subject = Subject::Plugin(plugin.name.clone());
-            verdicts.push(
-                try_out(paths, &subject, |store| store.insert(&built.library, &added)).await?,
-            );
+            let stock = async |it: &Paths| Store::new(&it.home).insert(&built.library, &added);
+            verdicts.push(try_out(paths, &subject, stock).await?);
         }
         Ok(verdicts)
     }
@@ -135,12 +143,16 @@ impl Candidate {
     /// The verdicts of another `dashr` binary, which is given the library as it was built here.
     pub async fn check_in(&self, core: &Utf8Path) -> Vec<Verdict> {
         let (argument, name) = match &self.0 {
-            Kind::Named(subject) => (subject.text(), subject.text().into()),
-            Kind::Unknown(name, _) => (name.as_str(), name.clone()),
-            Kind::Library(source, built) => (built.library.as_str(), source.label()),
+            Kind::Named(subject) => (subject.text().into(), subject.text().into()),
+            Kind::Npm(source) => (source.label(), source.label()),
+            Kind::Unknown(name, _) => (name.clone(), name.clone()),
+            Kind::Library(source, built) => (built.library.to_string(), source.label()),
         };
         let mut check = Command::new(core);
-        check.args(["plugin", "check", "--json", argument]).stdin(Stdio::null());
+        check.args(["plugin", "check", "--json", &argument]).stdin(Stdio::null());
+        if let Kind::Npm(source) = &self.0 {
+            check.args(["--dsh", &source.release]);
+        }
         let answer = match check.kill_on_drop(true).output().await {
             Err(error) => Err(format!("{core} cannot be run: {error}")),
             Ok(output) => serde_json::from_slice::<Vec<Verdict>>(&output.stdout).map_err(|_| {
@@ -168,6 +180,7 @@ impl Verdict {
             outcome,
             passed: Vec::new(),
             reason: Some(reason.into()),
+            notes: Vec::new(),
         }
     }
 }
@@ -179,10 +192,47 @@ impl Subject {
     }
 }
 
+async fn check_named(paths: &Paths, subject: &Subject) -> Result<Verdict> {
+    let stock = async |scratch: &Paths| match subject {
+        Subject::Preset(name)
+            if name == curated::PRESET && crate::finder(paths).own(name).is_none() =>
+        {
+            install::install(scratch, name, Profile::Dev, |_, _| ()).await
+        }
+        _ => Ok(()),
+    };
+    let mut verdict = try_out(paths, subject, stock).await?;
+    let store = Store::new(&paths.home);
+    if let Some(added) = store.list()?.iter().find(|it| it.is_npm() && it.name == subject.text()) {
+        verdict.notes = npm::notes_of(&store.path(added)).unwrap_or_default();
+    }
+    Ok(verdict)
+}
+
+async fn check_npm(paths: &Paths, source: &Npm) -> Result<Verdict> {
+    let untried = |name: &str, outcome, why: &str| {
+        Verdict::untried(name, &paths.launcher, outcome, &text::inert(why))
+    };
+    let staged = match source.stage(paths, &paths.cache, None).await {
+        Ok(staged) => staged,
+        Err(error) => return Ok(untried(&source.label(), Outcome::NotRun, &error.message)),
+    };
+    let name = &staged.added.name;
+    let verdict = match &staged.findings.refusal {
+        Some(why) => untried(name, Outcome::Refused, why),
+        None => {
+            let stock = async |scratch: &Paths| Store::new(&scratch.home).insert_staged(&staged);
+            try_out(paths, &Subject::Plugin(name.clone()), stock).await?
+        }
+    };
+    Ok(Verdict { notes: staged.notes(), ..verdict })
+}
+
+/// `stock` puts whatever else the trial needs in its scratch home.
 async fn try_out(
     paths: &Paths,
     subject: &Subject,
-    stock: impl Fn(&Store) -> Result<()>,
+    stock: impl AsyncFnOnce(&Paths) -> Result<()>,
 ) -> Result<Verdict> {
     // Not in the cache, which the sandbox protects from the workspace.
     let scratch = files::scratch_in(
@@ -193,13 +243,13 @@ async fn try_out(
     fs::create_dir(&workspace)?;
     Store::new(&paths.home).mirror_in(&home.path)?;
     std::os::unix::fs::symlink(paths.home.join("presets"), home.path.join("presets"))?;
-    stock(&Store::new(&home.path))?;
+    stock(&Paths::new(&workspace, &home.path, &paths.cache, &paths.launcher)).await?;
     fs::write(scratch.path.join(SUBJECT_FILE), serde_json::to_vec(subject)?)?;
 
     let mut trial = Command::new(&paths.launcher);
     trial.args(["plugin", "trial", scratch.path.as_str()]).current_dir(workspace);
     trial.env("DASHR_HOME", &home.path).env("DASHR_CACHE", &paths.cache);
-    trial.env_remove("DASHR_MODEL").env_remove("DASHR_PRESET");
+    trial.env_remove("DASHR_MODEL").env_remove("DASHR_PRESET").env_remove("DSH_HOME");
     let ran = run_logged(&mut trial, &scratch.path.join("trial"), TRIAL_TIME_LIMIT).await;
 
     let written = fs::read(scratch.path.join(VERDICT_FILE)).ok();

@@ -42,6 +42,22 @@ pub(crate) fn sha256(path: &Utf8Path) -> io::Result<String> {
     }
 }
 
+/// The SHA-256 of the names, files and links under a folder.
+pub(crate) fn sha256_of_tree(folder: &Utf8Path) -> io::Result<String> {
+    let mut entries = folder.read_dir_utf8()?.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by(|a, b| a.file_name().cmp(b.file_name()));
+    let mut hasher = Sha256::new();
+    for entry in entries {
+        let content = match entry.file_type()? {
+            kind if kind.is_dir() => format!("folder {}", sha256_of_tree(entry.path())?),
+            kind if kind.is_file() => format!("file {}", sha256(entry.path())?),
+            _ => format!("link {}", entry.path().read_link_utf8()?),
+        };
+        hasher.update(format!("{}\0{content}\0", entry.file_name()));
+    }
+    Ok(hex::encode(hasher.finalize()))
+}
+
 /// Writes a file and its folders. A reader sees the old content or the new, even after a crash.
 pub(crate) fn replace(path: &Utf8Path, content: &[u8]) -> Result<()> {
     let write = || {

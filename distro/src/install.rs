@@ -6,13 +6,14 @@ use std::time::Duration;
 use camino::Utf8Path;
 use dashr_abi::Library;
 use dashr_sdk::host::Paths;
-use dashr_sdk::{Code, Manifest, Result};
+use dashr_sdk::{Code, Manifest, Result, text};
 use tokio::process::Command;
 
 use crate::files::{self, failed};
 use crate::lockfile::{self, Locked};
+use crate::npm::{self, Packages};
 use crate::source::Built;
-use crate::{Added, BUNDLED, Profile, Source, Store};
+use crate::{Added, BUNDLED, Npm, Profile, Source, Store};
 
 const LOAD_TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -24,6 +25,28 @@ pub async fn add(paths: &Paths, source: &Source, profile: Profile) -> Result<Vec
     Ok(added)
 }
 
+/// Installs a dsh plugin, and stores it if it can work here. Also returns what a person should
+/// know of it.
+pub async fn add_npm(paths: &Paths, source: &Npm) -> Result<(Added, Vec<String>)> {
+    add_packages(paths, source, None).await
+}
+
+async fn add_packages(
+    paths: &Paths,
+    source: &Npm,
+    locked: Option<&Packages>,
+) -> Result<(Added, Vec<String>)> {
+    let store = Store::new(&paths.home);
+    let staged = source.stage(paths, &store.folder, locked).await;
+    let staged = staged.map_err(|error| error.context(source.label()))?;
+    if let Some(why) = &staged.findings.refusal {
+        let refusal = format!("{} is refused: {}", staged.added.source, text::inert(why));
+        return Err(Code::Config.error([vec![refusal], staged.notes()].concat().join("\n  ")));
+    }
+    store.insert_staged(&staged)?;
+    Ok((staged.added.clone(), staged.notes()))
+}
+
 /// Adds each plugin that a preset's lockfile lists and the store lacks. `announce` hears of each
 /// source before it is built.
 pub async fn install(
@@ -32,15 +55,24 @@ pub async fn install(
     profile: Profile,
     announce: impl Fn(&str, &str),
 ) -> Result<()> {
-    let (path, preset) = lockfile::locate(paths, &crate::finder(paths).load(preset)?);
-    let (contents, store) = (lockfile::read(&path, &preset)?, Store::new(&paths.home));
-    contents.check_core(&path, &preset)?;
-    for (name, locked) in contents.plugins.iter().filter(|(_, it)| it.source != BUNDLED) {
+    let (plugins, path) = lockfile::plugins(paths, &crate::finder(paths).load(preset)?)?;
+    let store = Store::new(&paths.home);
+    for (name, locked) in plugins.iter().filter(|(_, it)| it.source != BUNDLED) {
+        let has_packages = |added: &Added| {
+            let packages = Packages::read(&store.path(added)).unwrap_or_default();
+            packages.versions().eq(locked.packages.versions())
+        };
         let is_locked = |added: &Added| {
             (&added.name, &added.revision, &added.checksum)
                 == (name, &locked.revision, &locked.checksum)
+                && has_packages(added)
         };
         if store.list()?.iter().any(|added| is_locked(added) && store.verify(added).is_ok()) {
+            continue;
+        }
+        if let Some(source) = locked_npm(locked, &path)? {
+            announce(name, &source.label());
+            add_packages(paths, &source, Some(&locked.packages)).await?;
             continue;
         }
         let source = locked_source(locked, &path)
@@ -111,6 +143,14 @@ async fn manifests(paths: &Paths, library: &Utf8Path) -> Result<Vec<Manifest>> {
         return Err(Code::Config.error("it holds no plugin; mark a function with `#[plugin]`"));
     }
     Ok(manifests)
+}
+
+fn locked_npm(locked: &Locked, lockfile: &Utf8Path) -> Result<Option<Npm>> {
+    let source = match locked.source.strip_prefix(npm::PREFIX).filter(|it| it.starts_with('.')) {
+        Some(tarball) => format!("{}{}", npm::PREFIX, lockfile.with_file_name(tarball)),
+        None => locked.source.clone(),
+    };
+    Npm::parse(&source, locked.packages.field("@deepseek-ai/dsh-tools", "version"))
 }
 
 /// The checksum is compared before the build, since a build already runs the crate's code.

@@ -6,6 +6,7 @@ pub mod check;
 mod files;
 pub mod install;
 mod lockfile;
+mod npm;
 mod plan;
 pub mod scaffold;
 mod selection;
@@ -14,6 +15,8 @@ mod store;
 
 pub use dashr_preset::{Catalog, Finder};
 pub use lockfile::Lockfile;
+pub use npm::curated::{Available, available};
+pub use npm::{DSH_RELEASE, Npm};
 pub use plan::{Plan, PlannedRow, Tree, finder, plan};
 pub use selection::{Override, Selection};
 pub use source::{Profile, Source};

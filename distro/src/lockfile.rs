@@ -10,7 +10,8 @@ use dashr_sdk::{Code, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FORMAT};
-use crate::{BUNDLED, Plan};
+use crate::npm::{self, Packages, curated};
+use crate::{BUNDLED, Plan, Store};
 
 const CORE_VERSION: &str = env!("CARGO_PKG_VERSION");
 const KERNEL_PLUGIN: &str = "ipython";
@@ -21,10 +22,12 @@ pub struct Lockfile {
     path: Utf8PathBuf,
     /// What to call the preset in a command.
     preset: String,
+    /// Whether a lockfile comes with the launcher, for when there is none at `path`.
+    is_shipped: bool,
     pub(crate) contents: Contents,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Contents {
     version: u32,
@@ -33,7 +36,7 @@ pub(crate) struct Contents {
     pub python: BTreeSet<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Locked {
     pub version: String,
@@ -43,11 +46,14 @@ pub(crate) struct Locked {
     pub revision: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
+    /// For a dsh plugin, every npm package that runs with it.
+    #[serde(default, skip_serializing_if = "Packages::is_empty")]
+    pub packages: Packages,
 }
 
 impl Lockfile {
     /// What the plan runs on this machine now.
-    pub fn of(paths: &Paths, plan: &Plan) -> Self {
+    pub fn of(paths: &Paths, plan: &Plan) -> Result<Self> {
         let (path, preset) = locate(paths, &plan.preset);
         let mut contents = Contents {
             version: FORMAT,
@@ -60,7 +66,9 @@ impl Lockfile {
             if row.plugin == KERNEL_PLUGIN {
                 contents.python.extend(python_packages(&plan.preset, &row.id));
             }
+            let folder = added.filter(|it| it.is_npm()).map(|it| Store::new(&paths.home).path(it));
             let locked = Locked {
+                packages: folder.map(|it| Packages::read(&it)).transpose()?.unwrap_or_default(),
                 version: row.version,
                 source: portable(&row.source, &path),
                 revision: added.and_then(|it| it.revision.clone()),
@@ -68,12 +76,21 @@ impl Lockfile {
             };
             contents.plugins.insert(row.plugin, locked);
         }
-        Self { path, preset, contents }
+        Ok(Self { is_shipped: is_shipped(&plan.preset, &path), path, preset, contents })
     }
 
     /// Beside the preset's file, or in the person's presets folder for a shipped preset.
     pub fn path(&self) -> &Utf8Path {
         &self.path
+    }
+
+    /// Its path, or what stands for that if it came with the launcher.
+    pub fn name(&self) -> String {
+        if self.is_shipped {
+            format!("the lockfile of `{}`", self.preset)
+        } else {
+            self.path.to_string()
+        }
     }
 
     /// Writes it.
@@ -83,7 +100,15 @@ impl Lockfile {
 
     /// Fails, naming each difference, unless the file says the same.
     pub fn verify(&self) -> Result<()> {
-        let (locked, actual) = (read(&self.path, &self.preset)?.facts(), self.contents.facts());
+        let locked = if self.is_shipped {
+            let mut locked = self.contents.clone();
+            locked.plugins.retain(|_, it| it.source == BUNDLED);
+            locked.plugins.extend(curated::locked()?);
+            locked
+        } else {
+            read(&self.path, &self.preset)?
+        };
+        let (locked, actual) = (locked.facts(), self.contents.facts());
         let subjects: BTreeSet<_> = locked.keys().chain(actual.keys()).collect();
         let describe = |subject: &String| match (locked.get(subject), actual.get(subject)) {
             (Some(locked), Some(actual)) if locked == actual => None,
@@ -99,7 +124,7 @@ impl Lockfile {
         }
         let more = differences.drain(MOST_DIFFERENCES_SHOWN.min(differences.len())..).count();
         differences.extend((more > 0).then(|| format!("and {more} more")));
-        let Self { path, preset, .. } = self;
+        let (path, preset) = (self.name(), &self.preset);
         Err(Code::Config.error(inert(&format!(
             "{path} does not match what would run:\n  {}\nRun `dashr preset install {preset}` to get \
              what is locked, or `dashr preset lock {preset}` to lock what is here",
@@ -109,7 +134,7 @@ impl Lockfile {
 }
 
 impl Contents {
-    pub fn check_core(&self, path: &Utf8Path, preset: &str) -> Result<()> {
+    fn check_core(&self, path: &Utf8Path, preset: &str) -> Result<()> {
         if self.core == CORE_VERSION {
             return Ok(());
         }
@@ -128,12 +153,34 @@ impl Contents {
         });
         let python =
             self.python.iter().map(|it| (format!("the Python package `{it}`"), String::new()));
-        plugins.chain(python).chain([("dashr".into(), self.core.clone())]).collect()
+        let npm = self.plugins.iter().flat_map(|(name, it)| {
+            let subject = move |path| format!("the npm package `{path}` of `{name}`");
+            it.packages.versions().map(move |(path, version)| (subject(path), version))
+        });
+        plugins.chain(python).chain(npm).chain([("dashr".into(), self.core.clone())]).collect()
     }
 }
 
+/// The plugins that a preset's lockfile lists, and the path that their sources are relative to.
+pub(crate) fn plugins(
+    paths: &Paths,
+    preset: &Preset,
+) -> Result<(BTreeMap<String, Locked>, Utf8PathBuf)> {
+    let (path, name) = locate(paths, preset);
+    if is_shipped(preset, &path) {
+        return Ok((curated::locked()?, path));
+    }
+    let contents = read(&path, &name)?;
+    contents.check_core(&path, &name)?;
+    Ok((contents.plugins, path))
+}
+
+fn is_shipped(preset: &Preset, lockfile: &Utf8Path) -> bool {
+    preset.file().is_none() && preset.name() == curated::PRESET && !lockfile.exists()
+}
+
 /// The lockfile's path, and what to call the preset in a command.
-pub(crate) fn locate(paths: &Paths, preset: &Preset) -> (Utf8PathBuf, String) {
+fn locate(paths: &Paths, preset: &Preset) -> (Utf8PathBuf, String) {
     let Some(file) = preset.file() else {
         return (paths.home.join(format!("presets/{}.lock", preset.name())), preset.name().into());
     };
@@ -142,7 +189,7 @@ pub(crate) fn locate(paths: &Paths, preset: &Preset) -> (Utf8PathBuf, String) {
     (file.with_extension("lock"), shown.into())
 }
 
-pub(crate) fn read(path: &Utf8Path, preset: &str) -> Result<Contents> {
+fn read(path: &Utf8Path, preset: &str) -> Result<Contents> {
     if !path.exists() {
         let problem =
             format!("there is no lockfile {path}; `dashr preset lock {preset}` writes it");
@@ -152,6 +199,9 @@ pub(crate) fn read(path: &Utf8Path, preset: &str) -> Result<Contents> {
 }
 
 fn portable(source: &str, lockfile: &Utf8Path) -> String {
+    if let Some(package) = source.strip_prefix(npm::PREFIX) {
+        return format!("{}{}", npm::PREFIX, portable(package, lockfile));
+    }
     let folder = lockfile.parent().and_then(|folder| folder.canonicalize_utf8().ok());
     let is_path = source != BUNDLED && Utf8Path::new(source).is_absolute();
     let relative = folder.filter(|_| is_path).and_then(|it| pathdiff::diff_paths(source, it));

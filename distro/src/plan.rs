@@ -7,17 +7,19 @@ use dashr_preset::{Catalog, Finder, Preset, Row, Variables};
 use dashr_registry::Registry;
 use dashr_sdk::host::{Host, Paths};
 use dashr_sdk::user::User;
-use dashr_sdk::{Result, Service};
+use dashr_sdk::{Code, Result, Service};
 use serde_json::Value;
 
+use crate::npm::curated;
 use crate::{Added, BUNDLED, Lockfile, Selection, Store};
 
 /// Smallest first.
-pub(crate) const SHIPPED: [(&str, &str); 4] = [
+pub(crate) const SHIPPED: [(&str, &str); 5] = [
     ("minimal", include_str!("../../presets/minimal.yml")),
     ("standard", include_str!("../../presets/standard.yml")),
     ("rlm", include_str!("../../presets/rlm.yml")),
     ("hybrid", include_str!("../../presets/hybrid.yml")),
+    (curated::PRESET, include_str!("../../presets/community.yml")),
 ];
 
 /// The services that the launcher provides itself.
@@ -77,6 +79,15 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     let (added, unused): (Vec<_>, Vec<_>) =
         store.list()?.into_iter().partition(|added| wanted.contains(&added.name));
     let mut catalog = store.catalog(&added).await?;
+    let absent = wanted.iter().filter(|name| catalog.manifests().all(|it| it.name != **name));
+    for name in absent {
+        if curated::locked()?.contains_key(name) {
+            return Err(Code::Config.error(format!(
+                "the plugin `{name}` is not installed; `dashr preset install {}` fetches it from npm",
+                curated::PRESET
+            )));
+        }
+    }
     unused.iter().for_each(|added| catalog.mention(&added.name));
     let plan = Plan {
         rows: preset.resolve(&catalog, &variables)?,
@@ -86,7 +97,7 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
         catalog,
     };
     if selection.locked {
-        Lockfile::of(paths, &plan).verify()?;
+        Lockfile::of(paths, &plan)?.verify()?;
     }
     tracing::debug!("planned in {} µs", started.elapsed().as_micros());
     Ok(plan)

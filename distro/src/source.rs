@@ -73,18 +73,14 @@ impl Source {
                 )),
             };
         }
-        if text.starts_with("npm:") {
-            return mistake(
-                "npm packages are not supported; give a Rust crate or its library".into(),
-            );
-        }
         let (url, revision) = text.split_once('#').map_or((text, None), |it| (it.0, Some(it.1)));
         let is_url = url.split_once(':').is_some_and(|(before, after)| {
             after.starts_with("//") || before.contains('@') && !before.contains('/')
         });
         if !is_url || revision.is_some_and(|it| it.is_empty() || it.starts_with('-')) {
             return mistake(format!(
-                "`{text}` is not a crate's folder, a library or a git URL; check the path"
+                "`{text}` is not a crate's folder, a library or a git URL; check the path, or \
+                 put `npm:` before the name of a dsh plugin"
             ));
         }
         Ok(Self::Git { url: url.into(), revision: revision.map(str::to_owned) })

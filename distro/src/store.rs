@@ -1,4 +1,5 @@
-//! The plugins that a person has added: libraries under their hashes, listed in `dashr.lock`.
+//! The plugins that a person has added: libraries and npm folders under their hashes, listed in
+//! `dashr.lock`.
 
 use std::collections::BTreeMap;
 use std::env::consts::DLL_EXTENSION;
@@ -12,11 +13,12 @@ use dashr_sdk::{Code, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FORMAT, failed};
+use crate::npm::{self, Staged};
 
 /// The added plugins of one `$DASHR_HOME`.
 #[derive(Clone, Debug)]
 pub struct Store {
-    folder: Utf8PathBuf,
+    pub(crate) folder: Utf8PathBuf,
     lockfile: Utf8PathBuf,
 }
 
@@ -25,20 +27,20 @@ pub struct Store {
 pub struct Added {
     /// What a row calls it.
     pub name: String,
-    /// The version of its crate.
+    /// The version of its crate or package.
     pub version: String,
     /// One sentence for a person.
     #[serde(default)]
     pub description: String,
-    /// A git URL, or the absolute path of a crate or a library.
+    /// A git URL, the absolute path of a crate or a library, or `npm:` and a package.
     pub source: String,
     /// The commit, if the source is a git URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
-    /// The SHA-256 of the source, if that is a crate or a library.
+    /// The SHA-256 of the source, if that is a crate or a library, or npm's integrity hash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
-    /// The SHA-256 of the stored library.
+    /// The SHA-256 of the stored library or folder.
     pub sha256: String,
 }
 
@@ -46,6 +48,13 @@ pub struct Added {
 struct Contents {
     version: u32,
     plugins: Vec<Added>,
+}
+
+impl Added {
+    /// Whether it is a dsh plugin, which runs in a sidecar.
+    pub(crate) fn is_npm(&self) -> bool {
+        self.source.starts_with(npm::PREFIX)
+    }
 }
 
 impl Store {
@@ -83,6 +92,11 @@ impl Store {
     pub async fn catalog(&self, added: &[Added]) -> Result<Catalog> {
         let (mut catalog, mut loaded) = (crate::plan::bundled_catalog(), BTreeMap::new());
         for entry in added {
+            if entry.is_npm() {
+                self.verify(entry)?;
+                catalog.insert(npm::plugin(entry, &self.path(entry))?, &entry.sha256);
+                continue;
+            }
             if !loaded.contains_key(&entry.sha256) {
                 let plugins = self.open(entry)?.plugins().await;
                 loaded.insert(&entry.sha256, plugins.map_err(|it| unusable(entry, it.message))?);
@@ -94,10 +108,10 @@ impl Store {
         Ok(catalog)
     }
 
-    /// Checks that a plugin's library is the one that was added.
+    /// Checks that a plugin's library or folder is the one that was added.
     pub fn verify(&self, added: &Added) -> Result<()> {
-        let path = self.path(&added.sha256);
-        match files::sha256(&path) {
+        let path = self.path(added);
+        match if added.is_npm() { files::sha256_of_tree(&path) } else { files::sha256(&path) } {
             Ok(hash) if hash == added.sha256 => Ok(()),
             Ok(_) => Err(unusable(added, format!("{path} has changed since it was added"))),
             Err(error) => Err(unusable(added, format!("{path} cannot be read ({error})"))),
@@ -111,7 +125,21 @@ impl Store {
         self.change(|plugins| {
             plugins.retain(|_, old| old.source != first.source);
             plugins.extend(added.iter().map(|it| (it.name.clone(), it.clone())));
-            files::replace(&self.path(&first.sha256), &content)
+            files::replace(&self.path(first), &content)
+        })
+    }
+
+    /// Moves a dsh plugin's folder in, in place of any plugin with its name.
+    pub(crate) fn insert_staged(&self, staged: &Staged) -> Result<()> {
+        let Staged { added, folder, .. } = staged;
+        self.change(|plugins| {
+            plugins.insert(added.name.clone(), added.clone());
+            if self.verify(added).is_ok() {
+                return Ok(());
+            }
+            let path = self.path(added);
+            drop(std::fs::remove_dir_all(&path));
+            std::fs::rename(folder, &path).map_err(failed("write", &path))
         })
     }
 
@@ -120,9 +148,9 @@ impl Store {
         let mirror = Self::new(home);
         mirror.change(|plugins| {
             for added in self.list()? {
-                let link = mirror.path(&added.sha256);
+                let link = mirror.path(&added);
                 if !link.is_symlink() {
-                    std::os::unix::fs::symlink(self.path(&added.sha256), link)?;
+                    std::os::unix::fs::symlink(self.path(&added), link)?;
                 }
                 plugins.insert(added.name.clone(), added);
             }
@@ -134,13 +162,13 @@ impl Store {
         let started = Instant::now();
         self.verify(added)?;
         tracing::debug!("`{}` hashed in {} µs", added.name, started.elapsed().as_micros());
-        Library::load(self.path(&added.sha256).as_std_path()).map_err(|it| unusable(added, it))
+        Library::load(self.path(added).as_std_path()).map_err(|it| unusable(added, it))
     }
 
-    fn path(&self, sha256: &str) -> Utf8PathBuf {
+    pub(crate) fn path(&self, added: &Added) -> Utf8PathBuf {
         // The lockfile can be edited by hand, and must not name a file outside the store.
-        let name: String = sha256.chars().filter(char::is_ascii_hexdigit).collect();
-        self.folder.join(format!("{name}.{DLL_EXTENSION}"))
+        let name: String = added.sha256.chars().filter(char::is_ascii_hexdigit).collect();
+        self.folder.join(format!("{name}.{}", if added.is_npm() { "npm" } else { DLL_EXTENSION }))
     }
 
     /// Changes the list while no other process can, and then deletes the libraries that left it.
@@ -158,7 +186,8 @@ impl Store {
         files::write_lock(&self.lockfile, "Written by `dashr plugin add`.", &contents)?;
         for old in before {
             if contents.plugins.iter().all(|it| it.sha256 != old.sha256) {
-                drop(std::fs::remove_file(self.path(&old.sha256)));
+                let path = self.path(&old);
+                drop(std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path)));
             }
         }
         Ok(outcome)

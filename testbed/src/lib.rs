@@ -7,6 +7,7 @@ mod bed;
 pub mod eval;
 mod installs;
 mod model;
+mod npm;
 mod process;
 mod reply;
 mod request;

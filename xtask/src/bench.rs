@@ -8,6 +8,7 @@ mod kernel;
 mod models;
 mod peers;
 mod sandbox;
+mod sidecar;
 mod workbench;
 
 use std::path::PathBuf;
@@ -69,6 +70,7 @@ pub fn run(args: Args) -> Result<()> {
         models::ALL,
         sandbox::ALL,
         distro::ALL,
+        sidecar::ALL,
         workbench::ALL,
         front::ALL,
         import::ALL,

@@ -1,6 +1,7 @@
 //! `cargo xtask compat`: every row of `compat-matrix/matrix.yml`, checked by every core.
 
 mod builds;
+mod dsh;
 mod matrix;
 mod report;
 
@@ -78,6 +79,8 @@ struct Line<'a> {
 struct Verdict {
     outcome: Outcome,
     reason: Option<String>,
+    #[serde(default)]
+    notes: Vec<String>,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -87,10 +90,11 @@ pub fn run(args: Args) -> Result<()> {
     let (matrix, started) = (Matrix::read()?, Instant::now());
     let cores = builds::cores(&matrix, &args)?;
     let mut lines = lines(&matrix, &cores)?;
-    lines.retain(|line| {
-        args.filters.is_empty() || args.filters.iter().any(|it| line.name.contains(it))
-    });
-    ensure!(!lines.is_empty(), "no row's name holds any of {:?}", args.filters);
+    let is_wanted =
+        |name: &str| args.filters.is_empty() || args.filters.iter().any(|it| name.contains(it));
+    lines.retain(|line| is_wanted(&line.name));
+    let packages: Vec<_> = matrix.dsh.rows.iter().filter(|row| is_wanted(&row.name())).collect();
+    ensure!(lines.len() + packages.len() > 0, "no row's name holds any of {:?}", args.filters);
     let jobs: Vec<_> =
         lines.iter().flat_map(|line| cores.iter().map(move |core| (line, core))).collect();
     let cells = in_parallel(&jobs, |(line, core)| check(line, core));
@@ -98,18 +102,25 @@ pub fn run(args: Args) -> Result<()> {
     let report =
         report::Report { cores: cores.iter().map(|core| core.name.clone()).collect(), cells };
     let out = args.out.unwrap_or(builds::folder().join("report"));
-    report.write(&out)?;
-    println!("{}", report.table());
-    println!(
-        "{} in {:.0?}. The reports are in {}",
-        report.summary(),
-        started.elapsed(),
-        out.display()
-    );
+    publish(&report, &out, started)?;
+
+    let started = Instant::now();
+    let dsh = dsh::report(&matrix.dsh.releases, &packages, &cores)?;
+    publish(&dsh, &out.join("dsh"), started)?;
     ensure!(
-        report.cells.iter().all(|cell| cell.is_expected),
+        report.cells.iter().chain(&dsh.cells).all(|cell| cell.is_expected),
         "some cells are not as matrix.yml expects"
     );
+    Ok(())
+}
+
+fn publish(report: &report::Report, out: &Path, started: Instant) -> Result<()> {
+    report.write(out)?;
+    if !report.cells.is_empty() {
+        let (summary, elapsed) = (report.summary(), started.elapsed());
+        println!("{}", report.table());
+        println!("{summary} in {elapsed:.0?}. The reports are in {}", out.display());
+    }
     Ok(())
 }
 
@@ -122,6 +133,7 @@ fn lines<'a>(matrix: &'a Matrix, cores: &[Core]) -> Result<Vec<Line<'a>>> {
         let argument = match &row.subject {
             Subject::Plugin(name) | Subject::Preset(name) => name.into(),
             Subject::Crate(folder) => library_of(&own, folder)?,
+            Subject::Npm(_) => row.name().into(),
         };
         lines.push(Line { name: row.name(), row, argument });
         for (core, libraries) in cores.iter().map(|core| (&core.name, &core.libraries)) {
@@ -137,12 +149,15 @@ fn lines<'a>(matrix: &'a Matrix, cores: &[Core]) -> Result<Vec<Line<'a>>> {
 
 fn check(line: &Line, core: &Core) -> Cell {
     let started = Instant::now();
-    let Verdict { outcome, reason } = match &core.binary {
+    let Verdict { outcome, reason, .. } = match &core.binary {
         Ok(binary) => ask(binary, &line.argument).unwrap_or_else(|error| Verdict {
             outcome: Outcome::Fail,
             reason: Some(format!("the core gave no verdict: {error}")),
+            notes: Vec::new(),
         }),
-        Err(why) => Verdict { outcome: Outcome::NotRun, reason: Some(why.clone()) },
+        Err(why) => {
+            Verdict { outcome: Outcome::NotRun, reason: Some(why.clone()), notes: Vec::new() }
+        }
     };
     let incompatible = line.row.incompatible.get(&core.name).cloned();
     // Another core may be older than a bundled plugin, and a shallow clone may lack the core.

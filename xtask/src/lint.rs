@@ -9,6 +9,7 @@ use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 use crate::project::{self, cargo, root};
 
 const PYTHON_SOURCE: &str = "plugins/ipython/python";
+const JAVASCRIPT_SOURCE: &str = "plugins/sidecar/node";
 const KERNEL_PINS: &str = "plugins/ipython/requirements.txt";
 const PYTHON_LINTERS: [&str; 2] = ["ruff==0.17.8", "mypy==2.5.0"];
 /// Words that would show that the registry knows what its plugins are for.
@@ -30,7 +31,8 @@ pub fn run() -> Result<()> {
         "--deny",
         "warnings",
     ]))?;
-    lint_python()
+    lint_python()?;
+    lint_javascript()
 }
 
 /// The registry depends on nothing that knows of agents, and a plugin crate on the SDK alone.
@@ -73,6 +75,31 @@ fn vocabulary_faults() -> Result<Vec<String>> {
         }));
     }
     Ok(faults)
+}
+
+/// In a copy under the target folder, so that the checkout gets no `node_modules`.
+fn lint_javascript() -> Result<()> {
+    let folder = project::target().join("lint-node");
+    let (manifest, stamp) =
+        (folder.join("package.json"), folder.join("node_modules/installed.json"));
+    std::fs::create_dir_all(&folder)?;
+    for old in std::fs::read_dir(&folder)? {
+        // `node_modules` is no file, and stays.
+        drop(std::fs::remove_file(old?.path()));
+    }
+    for file in std::fs::read_dir(root().join(JAVASCRIPT_SOURCE))? {
+        let file = file?;
+        if file.file_type()?.is_file() {
+            std::fs::copy(file.path(), folder.join(file.file_name()))?;
+        }
+    }
+    let npm =
+        |arguments: &[&str]| project::run(Command::new("npm").args(arguments).current_dir(&folder));
+    if std::fs::read(&stamp).ok() != Some(std::fs::read(&manifest)?) {
+        npm(&["install", "--ignore-scripts", "--no-package-lock", "--no-audit", "--include=dev"])?;
+        std::fs::copy(&manifest, &stamp)?;
+    }
+    npm(&["run", "--silent", "lint"])
 }
 
 fn lint_python() -> Result<()> {

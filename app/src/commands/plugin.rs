@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use camino::Utf8PathBuf;
 use dashr_distro::check::{self, Candidate, Outcome, Verdict};
-use dashr_distro::{BUNDLED, Profile, Source, Store, install, scaffold};
+use dashr_distro::{Added, BUNDLED, Npm, Profile, Source, Store, install, scaffold};
 use dashr_sdk::host::Paths;
 use dashr_sdk::text;
 use serde_json::json;
@@ -16,8 +16,10 @@ use unicode_width::UnicodeWidthStr;
 use crate::host::{self, Launcher, Nobody};
 use crate::{diagnostics, stdout};
 
-pub const TRUST: &str = "A native plugin is trusted code: its build and its library run outside \
-                         the sandbox, with all your rights.";
+const NPM_TRUST: &str = "A dsh plugin is trusted code: no install script runs, but the plugin is \
+                         started now, outside the sandbox, to see what it needs.";
+const TRUST: &str = "A native plugin is trusted code: its build and its library run outside \
+                     the sandbox, with all your rights.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +31,9 @@ pub struct Args {
 enum Command {
     /// List the bundled plugins and those that you have added
     List {
+        /// List the curated dsh plugins that you can add instead
+        #[arg(long)]
+        available: bool,
         /// Print a JSON array
         #[arg(long)]
         json: bool,
@@ -40,10 +45,13 @@ enum Command {
     },
     /// Build a plugin and store it; it runs once a preset has a row for it
     Add {
-        /// A crate's folder, a git URL with an optional #REVISION, or a built library
+        /// A crate's folder, a git URL with an optional #REVISION, a built library, or
+        /// npm:PACKAGE[@VERSION] for a dsh plugin
         source: String,
         #[command(flatten)]
         build: Build,
+        #[command(flatten)]
+        release: Release,
     },
     /// Forget an added plugin
     Remove {
@@ -57,6 +65,8 @@ enum Command {
         /// Check it in this dashr binary instead; repeatable
         #[arg(long, value_name = "PATH")]
         core: Vec<Utf8PathBuf>,
+        #[command(flatten)]
+        release: Release,
         /// Print a JSON array of verdicts
         #[arg(long)]
         json: bool,
@@ -81,10 +91,18 @@ pub struct Build {
     debug: bool,
 }
 
+#[derive(clap::Args)]
+struct Release {
+    /// The release of dsh to run an npm package on, if not the one that DASHR pins
+    #[arg(long, value_name = "VERSION")]
+    dsh: Option<String>,
+}
+
 pub async fn run(args: Args) -> Result<ExitCode> {
     let paths = host::paths(None)?;
     match args.command {
-        Command::List { json } => list(&paths, json)?,
+        Command::List { available: true, json } => list_available(json)?,
+        Command::List { available: false, json } => list(&paths, json)?,
         Command::New { folder } => {
             let name = scaffold::create(&folder)?;
             stdout::line(format!(
@@ -92,12 +110,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                  cargo test\n  dashr plugin check .\n  dashr plugin add ."
             ))?;
         }
-        Command::Add { source, build } => add(&paths, &Source::parse(&source)?, &build).await?,
+        Command::Add { source, build, release } => {
+            match Npm::parse(&source, release.dsh.as_deref())? {
+                Some(package) => add_npm(&paths, &package).await?,
+                None => add(&paths, &Source::parse(&source)?, &build).await?,
+            }
+        }
         Command::Remove { name } => {
             let removed = Store::new(&paths.home).remove(&name)?;
             stdout::line(format!("Removed `{name}`, which came from {}", removed.source))?;
         }
-        Command::Check { source, core, json } => return check(&paths, &source, &core, json).await,
+        Command::Check { source, core, release, json } => {
+            let candidate = Candidate::find(&paths, &source, release.dsh.as_deref()).await?;
+            return check(&paths, &candidate, &core, json).await;
+        }
         Command::Upgrade { folder } => {
             scaffold::upgrade(&folder)?;
             let version = env!("CARGO_PKG_VERSION");
@@ -117,6 +143,11 @@ impl Build {
     pub fn profile(&self) -> Profile {
         if self.debug { Profile::Dev } else { Profile::Release }
     }
+}
+
+/// What a person is told before a source's code runs.
+pub fn trust(source: &str) -> &'static str {
+    if source.starts_with("npm:") { NPM_TRUST } else { TRUST }
 }
 
 /// Prints rows in aligned columns.
@@ -155,6 +186,29 @@ fn list(paths: &Paths, as_json: bool) -> Result<()> {
     table(&plugins.iter().map(row).collect::<Vec<_>>())
 }
 
+fn list_available(as_json: bool) -> Result<()> {
+    let plugins = dashr_distro::available()?;
+    if as_json {
+        return Ok(stdout::json(&plugins)?);
+    }
+    table(&plugins.into_iter().map(|it| [it.source, it.description]).collect::<Vec<_>>())?;
+    diagnostics::line(
+        "`dashr plugin add SOURCE` adds one, and `dashr preset install community` all.",
+    );
+    Ok(())
+}
+
+async fn add_npm(paths: &Paths, source: &Npm) -> Result<()> {
+    diagnostics::line(NPM_TRUST);
+    let (Added { name, version, .. }, notes) = install::add_npm(paths, source).await?;
+    stdout::line(format!("Added `{name}` {version}. {}", row_for(&name)))?;
+    Ok(notes.iter().try_for_each(stdout::line)?)
+}
+
+fn row_for(name: &str) -> String {
+    format!("It runs once a preset has its row:\n  extends: rlm\n  plugins:\n    - id: {name}")
+}
+
 async fn add(paths: &Paths, source: &Source, build: &Build) -> Result<()> {
     diagnostics::line(TRUST);
     let bundled = dashr_sdk::linked();
@@ -163,9 +217,7 @@ async fn add(paths: &Paths, source: &Source, build: &Build) -> Result<()> {
         let effect = if bundled.iter().any(|it| it.manifest.name == *name) {
             format!("It replaces the bundled plugin until `dashr plugin remove {name}`.")
         } else {
-            format!(
-                "It runs once a preset has its row:\n  extends: rlm\n  plugins:\n    - id: {name}"
-            )
+            row_for(name)
         };
         stdout::line(format!("Added `{name}` {version}. {effect}"))?;
     }
@@ -174,11 +226,10 @@ async fn add(paths: &Paths, source: &Source, build: &Build) -> Result<()> {
 
 async fn check(
     paths: &Paths,
-    source: &str,
+    candidate: &Candidate,
     cores: &[Utf8PathBuf],
     as_json: bool,
 ) -> Result<ExitCode> {
-    let candidate = Candidate::find(paths, source).await?;
     let mut verdicts = if cores.is_empty() { candidate.check(paths).await? } else { Vec::new() };
     for core in cores {
         verdicts.extend(candidate.check_in(core).await);
@@ -213,5 +264,6 @@ fn describe(verdict: &Verdict, names_core: bool) -> String {
         (!verdict.passed.is_empty()).then(|| format!("  ok: {}", verdict.passed.join(", "))),
     );
     lines.extend(verdict.reason.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}")));
+    lines.extend(verdict.notes.iter().map(|note| format!("  {note}")));
     lines.join("\n")
 }

@@ -9,7 +9,7 @@ use dashr_sdk::host::Paths;
 use dashr_sdk::kernels::Kernels;
 use dashr_sdk::{Cancel, Service, text};
 
-use super::plugin::{Build, TRUST, table};
+use super::plugin::{Build, table, trust};
 use crate::diagnostics::{self, usage};
 use crate::flags::Flags;
 use crate::launch::Launch;
@@ -82,7 +82,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
         Command::Lock { preset } => {
             let plan = dashr_distro::plan(&paths, &Selection::of(preset)).await?;
-            let lockfile = Lockfile::of(&paths, &plan);
+            let lockfile = Lockfile::of(&paths, &plan)?;
             lockfile.write()?;
             stdout::line(format!("Wrote {}", lockfile.path()))?;
         }
@@ -135,7 +135,7 @@ fn new(paths: &Paths, name: &str, extends: &str) -> Result<()> {
 
 async fn install(paths: &Paths, preset: &str, build: &Build) -> Result<()> {
     let announce = |name: &str, source: &str| {
-        diagnostics::line(format_args!("Adding `{name}` from {source}. {TRUST}"));
+        diagnostics::line(format_args!("Adding `{name}` from {source}. {}", trust(source)));
     };
     install::install(paths, preset, build.profile(), announce).await?;
     let plan =
@@ -151,5 +151,5 @@ async fn install(paths: &Paths, preset: &str, build: &Build) -> Result<()> {
     let prepared = prepared.await;
     launch.close().await;
     prepared?;
-    Ok(stdout::line(format!("This machine matches {}", Lockfile::of(paths, &plan).path()))?)
+    Ok(stdout::line(format!("This machine matches {}", Lockfile::of(paths, &plan)?.name()))?)
 }

@@ -9,6 +9,7 @@ mod front;
 mod kernel;
 mod models;
 mod sandbox;
+mod sidecar;
 mod workbench;
 
 use dashr_testbed::Bed;

@@ -18,6 +18,15 @@ pub(super) struct Matrix {
     version: u32,
     pub cores: Vec<Declared>,
     pub rows: Vec<Row>,
+    pub dsh: Dsh,
+}
+
+/// The table of dsh's plugins.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Dsh {
+    pub releases: Vec<String>,
+    pub rows: Vec<Row>,
 }
 
 /// A core besides the working tree.
@@ -45,6 +54,8 @@ pub(super) enum Subject {
     Preset(String),
     /// A folder under `compat-matrix/`.
     Crate(String),
+    /// A package, with or without a version.
+    Npm(String),
 }
 
 #[derive(Default, Deserialize)]
@@ -54,6 +65,7 @@ struct WrittenRow {
     preset: Option<String>,
     #[serde(rename = "crate")]
     folder: Option<String>,
+    npm: Option<String>,
     expect: Outcome,
     reason: String,
     incompatible: BTreeMap<String, String>,
@@ -96,6 +108,13 @@ impl Matrix {
                 core == builds::WORKING_TREE || matrix.cores.iter().any(|it| it.name == *core);
             ensure!(is_known, "{FILE} declares an incompatibility with `{core}`, which is no core");
         }
+        for release in matrix.dsh.rows.iter().flat_map(|row| row.incompatible.keys()) {
+            let is_known = matrix.dsh.releases.contains(release);
+            ensure!(
+                is_known,
+                "{FILE} declares an incompatibility with `{release}`, which is no release"
+            );
+        }
         Ok(matrix)
     }
 }
@@ -128,6 +147,7 @@ impl Subject {
             Self::Plugin(name) => name.clone(),
             Self::Preset(name) => format!("presets/{name}"),
             Self::Crate(folder) => folder.clone(),
+            Self::Npm(package) => format!("npm:{package}"),
         }
     }
 }
@@ -136,11 +156,12 @@ impl TryFrom<WrittenRow> for Row {
     type Error = &'static str;
 
     fn try_from(row: WrittenRow) -> Result<Self, Self::Error> {
-        let subject = match (row.plugin, row.preset, row.folder) {
-            (Some(name), None, None) => Subject::Plugin(name),
-            (None, Some(name), None) => Subject::Preset(name),
-            (None, None, Some(folder)) => Subject::Crate(folder),
-            _ => return Err("a row has exactly one of `plugin`, `preset` and `crate`"),
+        let subject = match (row.plugin, row.preset, row.folder, row.npm) {
+            (Some(name), None, None, None) => Subject::Plugin(name),
+            (None, Some(name), None, None) => Subject::Preset(name),
+            (None, None, Some(folder), None) => Subject::Crate(folder),
+            (None, None, None, Some(package)) => Subject::Npm(package),
+            _ => return Err("a row has exactly one of `plugin`, `preset`, `crate` and `npm`"),
         };
         if (row.expect == Outcome::Pass) != row.reason.is_empty() {
             return Err("a row has a `reason` exactly when it expects something other than a pass");

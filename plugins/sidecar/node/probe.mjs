@@ -1,0 +1,82 @@
+// Finds out what a plugin needs and what it offers, by mounting it.
+
+import { readBundle } from './bundle.mjs';
+import { packagesFor, providers } from './providers.mjs';
+import { configSchema, sampleConfig } from './schema.mjs';
+import { describe, isInstalled, listed } from './tree.mjs';
+
+/** @import {Host} from './host.mjs' */
+
+/**
+ * With `install` in the answer, it must be asked again once those packages are there.
+ * @param {Host} host
+ * @param {string} name
+ */
+export async function probe(host, name) {
+  const { rows, patched } = await readBundle(name);
+  const [schema, given] = [rows[0]?.plugin.Config, rows[0]?.config ?? {}];
+  const sample = sampleConfig(schema, given);
+  const notes = [];
+  let refusal;
+  await host.start();
+  try {
+    await host.mount(name, sample);
+    for (let wanted; (wanted = toProvide(host)).length > 0;) {
+      const install = packagesFor(wanted).filter((it) => !isInstalled(it));
+      if (install.length > 0) return { install };
+      await host.provide(wanted);
+    }
+    refusal = await host.refusal();
+  } catch (error) {
+    const unset = Object.keys(sample);
+    if (unset.length === 0) refusal = `it fails when it starts: ${describe(error)}`;
+    else
+      notes.push(
+        `It could not be tried without real values for ${listed(unset)}: ${describe(error)}`,
+      );
+  }
+  notes.push(...gaps(host, patched));
+  const tools = host.tools().map((tool) => tool.name);
+  return {
+    refusal,
+    notes,
+    tools,
+    services: host.services,
+    schema: configSchema(schema, given),
+    sample,
+  };
+}
+
+/**
+ * Nothing is worth providing to a plugin that would go on waiting.
+ * @param {Host} host
+ */
+function toProvide(host) {
+  const { required, optional } = host.missing();
+  if (required.some((service) => !providers.has(service))) return [];
+  return [...required, ...optional].filter(
+    (it) => providers.has(it) && !host.services.includes(it),
+  );
+}
+
+/**
+ * A sentence for each thing that the plugin asks for in vain.
+ * @param {Host} host
+ * @param {string[]} patched
+ */
+function gaps(host, patched) {
+  const { silent, policy } = host.events();
+  const inert = host.services.filter((service) => providers.get(service)?.isInert);
+  /** @type {[string[], (names: string) => string][]} */
+  const kinds = [
+    [
+      host.missing().optional,
+      (it) => `The part of it that needs ${it} stays off, as the sidecar lacks that.`,
+    ],
+    [silent, (it) => `It listens for ${it}, which the sidecar never sends.`],
+    [policy, (it) => `It listens for ${it}, and hears only the calls of its own tools.`],
+    [inert, (it) => `What it adds to ${it} is not offered in DASHR.`],
+    [patched, (it) => `Its changes to dsh's own rows are ignored: ${it}.`],
+  ];
+  return kinds.filter(([names]) => names.length > 0).map(([names, say]) => say(listed(names)));
+}

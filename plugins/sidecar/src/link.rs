@@ -1,0 +1,231 @@
+//! One sidecar process, and the requests that it has yet to answer.
+
+use std::collections::{HashMap, VecDeque};
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use dashr_sdk::CancelGuard;
+use dashr_sdk::prelude::*;
+use dashr_sdk::text::{clip, inert};
+use futures::StreamExt;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::timeout;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+
+const MAX_MESSAGE_MIB: usize = 64;
+const MAX_ERROR_CHARS: usize = 8_000;
+const STDERR_BYTES: usize = 1_000;
+const OUTBOX: usize = 64;
+/// How long a sidecar gets to end by itself, once its input is closed.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// What a sidecar says of a tool.
+#[derive(Clone, PartialEq, Deserialize)]
+pub struct Listed {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+    pub returns: Value,
+}
+
+/// Dropping it ends the process.
+pub struct Link {
+    shared: Arc<Shared>,
+    outbox: mpsc::Sender<String>,
+    next_id: AtomicU64,
+    _alive: CancelGuard,
+}
+
+#[derive(Default)]
+struct Shared {
+    waiting: Mutex<HashMap<u64, oneshot::Sender<Result<Value>>>>,
+    stderr: Mutex<VecDeque<u8>>,
+    /// Why it ended. The first to know says.
+    cause: Mutex<Option<String>>,
+    /// Closes its input.
+    closing: Cancel,
+    /// Kills it.
+    killing: Cancel,
+    ended: Cancel,
+}
+
+#[derive(Deserialize)]
+struct Incoming {
+    id: Option<u64>,
+    #[serde(default)]
+    result: Value,
+    error: Option<Error>,
+    tools: Option<Vec<Listed>>,
+}
+
+/// Forgets a request that nobody waits for any more.
+struct Waiting<'a>(&'a Shared, u64);
+
+impl Link {
+    /// Starts the process. `tools` is given each list of tools that it announces.
+    pub fn open(command: std::process::Command, tools: watch::Sender<Vec<Listed>>) -> Result<Self> {
+        let mut command = tokio::process::Command::from(command);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Ctrl-C at the terminal interrupts a turn, and must not reach the sidecar.
+        #[cfg(unix)]
+        command.process_group(0);
+        let mut child = command.kill_on_drop(true).spawn()?;
+        let (Some(input), Some(output), Some(errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(Code::Failed.error("its process has no pipes"));
+        };
+        let (shared, (outbox, lines)) = (Arc::<Shared>::default(), mpsc::channel(OUTBOX));
+        let _alive = shared.killing.guard();
+        tokio::spawn(shared.clone().write(lines, input));
+        tokio::spawn(shared.clone().supervise(child, output, errors, tools));
+        Ok(Self { shared, outbox, next_id: AtomicU64::new(0), _alive })
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.shared.killing.is_cancelled() && !self.shared.closing.is_cancelled()
+    }
+
+    pub fn new_id(&self) -> u64 {
+        self.next_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
+        self.ask_as(self.new_id(), method, params).await
+    }
+
+    /// If the process ends first, the error is `UNAVAILABLE` and says why.
+    pub async fn ask_as<T: DeserializeOwned>(
+        &self,
+        id: u64,
+        method: &str,
+        params: Value,
+    ) -> Result<T> {
+        let (sender, answer) = oneshot::channel();
+        self.shared.waiting.lock().insert(id, sender);
+        let _waiting = Waiting(&self.shared, id);
+        let line = format!("{}\n", json!({ "id": id, "method": method, "params": params }));
+        let exchange = async {
+            drop(self.outbox.send(line).await);
+            answer.await
+        };
+        tokio::select! {
+            biased;
+            Ok(answer) = exchange => Ok(serde_json::from_value(answer?)?),
+            () = self.shared.ended.cancelled() => Err(self.shared.obituary()),
+        }
+    }
+
+    /// Ends it at once, and fails its requests with this cause.
+    pub fn kill(&self, cause: &str) {
+        self.shared.kill(cause);
+    }
+
+    /// Ends it politely: a plugin may have work to save.
+    pub async fn close(&self) {
+        self.shared.cause.lock().get_or_insert_with(|| "it was stopped".into());
+        self.shared.closing.cancel();
+        drop(timeout(FAREWELL, self.shared.ended.cancelled()).await);
+        self.shared.killing.cancel();
+        self.shared.ended.cancelled().await;
+    }
+}
+
+impl Shared {
+    fn kill(&self, cause: &str) {
+        self.cause.lock().get_or_insert_with(|| cause.into());
+        self.killing.cancel();
+    }
+
+    fn obituary(&self) -> Error {
+        let cause = self.cause.lock().clone().unwrap_or_default();
+        let tail = String::from_utf8_lossy(self.stderr.lock().make_contiguous()).into_owned();
+        Code::Unavailable.error(match tail.trim() {
+            "" => cause,
+            tail => format!("{cause}; its last words were: {}", inert(tail)),
+        })
+    }
+
+    /// A task of its own writes, so that a cancelled request never leaves half a line.
+    async fn write(self: Arc<Self>, mut lines: mpsc::Receiver<String>, mut input: ChildStdin) {
+        let writing = async {
+            while let Some(line) = lines.recv().await
+                && input.write_all(line.as_bytes()).await.is_ok()
+            {}
+        };
+        drop(self.closing.run(writing).await);
+    }
+
+    async fn supervise(
+        self: Arc<Self>,
+        mut child: Child,
+        output: ChildStdout,
+        errors: ChildStderr,
+        tools: watch::Sender<Vec<Listed>>,
+    ) {
+        let _ended = self.ended.guard();
+        let reading = async { tokio::join!(self.read(output, tools), self.drain(errors)) };
+        let living = async {
+            match self.killing.run(child.wait()).await {
+                Ok(Ok(status)) => self.kill(&format!("it ended with {status}")),
+                _ => drop(child.kill().await),
+            }
+            self.closing.cancel();
+        };
+        // A process that it started may keep its pipes open.
+        let last_words = async {
+            self.killing.cancelled().await;
+            tokio::time::sleep(FAREWELL / 4).await;
+        };
+        let reading = async {
+            tokio::select! {
+                _ = reading => (),
+                () = last_words => (),
+            }
+        };
+        tokio::join!(living, reading);
+    }
+
+    async fn read(&self, output: ChildStdout, tools: watch::Sender<Vec<Listed>>) {
+        let codec =
+            AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], MAX_MESSAGE_MIB << 20);
+        let mut lines = FramedRead::new(output, codec);
+        while let Some(line) = lines.next().await {
+            let Ok(line) = line else {
+                return self.kill(&format!("it sent a message of over {MAX_MESSAGE_MIB} MiB"));
+            };
+            // Any other line was printed by a process that the plugin started.
+            let Ok(message) = serde_json::from_slice::<Incoming>(&line) else { continue };
+            if let Some(listed) = message.tools {
+                tools.send_replace(listed);
+            }
+            if let Some(sender) = message.id.and_then(|id| self.waiting.lock().remove(&id)) {
+                let bounded = |it: Error| it.code.error(clip(&it.message, MAX_ERROR_CHARS));
+                drop(sender.send(message.error.map(bounded).map_or(Ok(message.result), Err)));
+            }
+        }
+    }
+
+    /// Reads until the process ends, so that a talkative plugin never blocks.
+    async fn drain(&self, mut pipe: ChildStderr) {
+        let mut buffer = vec![0; 8192];
+        while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+            tracing::debug!("{}", inert(String::from_utf8_lossy(&buffer[..count]).trim_end()));
+            let mut tail = self.stderr.lock();
+            tail.extend(&buffer[..count]);
+            let excess = tail.len().saturating_sub(STDERR_BYTES);
+            tail.drain(..excess);
+        }
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.lock().remove(&self.1);
+    }
+}

@@ -1,0 +1,47 @@
+//! What a dsh plugin costs: a call from a cell, and the start of its row.
+
+use anyhow::{Context, Result};
+use dashr_testbed::json;
+
+use super::{Benchmark, Figure, Setup, median};
+
+pub const ALL: &[Benchmark] = &[("sidecar", sidecar)];
+
+const LAUNCHES: usize = 5;
+const PLUGIN: &str = "
+import { defineTool } from '@deepseek-ai/dsh-tools';
+export const inject = ['tools'];
+export function apply(ctx) {
+  ctx.tools.register(defineTool({
+    name: 'double',
+    description: 'Doubles a number.',
+    parameters: { number: { type: 'number', required: true } },
+    output: { schema: { type: 'number' }, render: (_, it) => [{ type: 'text', text: `${it}` }] },
+    execute: async ({ number }) => number * 2,
+  }));
+}";
+
+fn sidecar(setup: &Setup) -> Result<Vec<Figure>> {
+    let (bed, calls) = (setup.bed().with_npm(), setup.size(2_000));
+    let source = bed.pack("doubler", json!({}), &[("index.js", PLUGIN)]);
+    bed.spawn(&mut bed.command(&["plugin", "add", &source])).wait_for_ever().exits(0);
+    bed.write("with.yml", "{extends: rlm, plugins: [{id: doubler}]}");
+    let flags = ["--preset", "./with.yml"];
+    let cell = format!(
+        "import statistics, time
+times = []
+for number in range({calls}):
+    started = time.perf_counter()
+    assert await double(number) == 2 * number
+    times.append(time.perf_counter() - started)
+statistics.median(times) * 1000"
+    );
+    let result = bed.cells(&[&cell], &flags).concat();
+    let call = result.trim().parse().with_context(|| format!("the cell gave {result}"))?;
+    let starts =
+        (0..LAUNCHES).map(|_| bed.run([], &flags)).map(|it| it.requests[0].arrived - it.started);
+    Ok(vec![
+        Figure::new("a sidecar tool call, from a cell", call, "ms").at_most(2.0),
+        Figure::time("one dsh plugin: to the first request", median(starts)),
+    ])
+}
