@@ -18,13 +18,10 @@ impl Bed {
         self.env.retain(|name, _| !name.starts_with("DSH_"));
         self.env.insert("NPM_CONFIG_CACHE".into(), cache.display().to_string());
         self.env.insert("NPM_CONFIG_PREFER_OFFLINE".into(), "true".into());
-        let works = |flags: &&str| {
-            let status =
-                Command::new("unshare").args([flags, "true"]).stderr(Stdio::null()).status();
-            status.is_ok_and(|status| status.success())
-        };
-        if let Some(flags) = ["-n", "-Un"].into_iter().find(works) {
-            let script = format!("#!/bin/sh\nexec unshare {flags} node \"$@\"\n");
+        // A sidecar in the sandbox has no capabilities, and so needs a user namespace as well.
+        let trial = Command::new("unshare").args(["-Un", "true"]).stderr(Stdio::null()).status();
+        if trial.is_ok_and(|status| status.success()) {
+            let script = "#!/bin/sh\nexec unshare -Un node \"$@\"\n";
             let node = self.write(self.root.join("offline-node"), script);
             fs::set_permissions(&node, fs::Permissions::from_mode(0o755)).unwrap();
             self.env.insert("DASHR_NODE".into(), node.display().to_string());

@@ -89,10 +89,9 @@ pub fn run(args: Args) -> Result<()> {
     }
     let (matrix, started) = (Matrix::read()?, Instant::now());
     let cores = builds::cores(&matrix, &args)?;
-    let mut lines = lines(&matrix, &cores)?;
     let is_wanted =
         |name: &str| args.filters.is_empty() || args.filters.iter().any(|it| name.contains(it));
-    lines.retain(|line| is_wanted(&line.name));
+    let lines = lines(&matrix, &cores, is_wanted)?;
     let packages: Vec<_> = matrix.dsh.rows.iter().filter(|row| is_wanted(&row.name())).collect();
     ensure!(lines.len() + packages.len() > 0, "no row's name holds any of {:?}", args.filters);
     let jobs: Vec<_> =
@@ -126,16 +125,26 @@ fn publish(report: &report::Report, out: &Path, started: Instant) -> Result<()> 
 
 /// Each crate is built against the working tree. Those that should work are also taken as each
 /// pinned core built them, so that an old library meets a new core as well as the other way round.
-fn lines<'a>(matrix: &'a Matrix, cores: &[Core]) -> Result<Vec<Line<'a>>> {
-    let own = build_libraries(project::root(), &[])?;
+fn lines<'a>(
+    matrix: &'a Matrix,
+    cores: &[Core],
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<Line<'a>>> {
+    let is_built = |row: &Row| matches!(row.subject, Subject::Crate(_)) && is_wanted(&row.name());
+    let own = match matrix.rows.iter().any(is_built) {
+        true => build_libraries(project::root(), &[])?,
+        false => builds::Libraries::new(),
+    };
     let mut lines = Vec::new();
     for row in &matrix.rows {
-        let argument = match &row.subject {
-            Subject::Plugin(name) | Subject::Preset(name) => name.into(),
-            Subject::Crate(folder) => library_of(&own, folder)?,
-            Subject::Npm(_) => row.name().into(),
-        };
-        lines.push(Line { name: row.name(), row, argument });
+        if is_wanted(&row.name()) {
+            let argument = match &row.subject {
+                Subject::Plugin(name) | Subject::Preset(name) => name.into(),
+                Subject::Crate(folder) => library_of(&own, folder)?,
+                Subject::Npm(_) => row.name().into(),
+            };
+            lines.push(Line { name: row.name(), row, argument });
+        }
         for (core, libraries) in cores.iter().map(|core| (&core.name, &core.libraries)) {
             if let Some(Ok(argument)) =
                 row.working_crate().map(|folder| library_of(libraries, folder))
@@ -144,6 +153,7 @@ fn lines<'a>(matrix: &'a Matrix, cores: &[Core]) -> Result<Vec<Line<'a>>> {
             }
         }
     }
+    lines.retain(|line| is_wanted(&line.name));
     Ok(lines)
 }
 

@@ -43,7 +43,8 @@ pub async fn mount(row: Arc<Row>) -> Result<()> {
         // A process keeps the policy that it started under.
         ctx.on(row.clone(), |row, _: PolicyChanged| row.stop_when_started()).await?;
     }
-    let (_, Texts { sections, .. }) = row.start().await?;
+    let (_, Texts { sections, .. }) =
+        row.start().await.map_err(|it| Code::Config.error(it.message))?;
     let (prompt, name) = (ctx.service::<dyn Prompt>().await?, format!("dsh:{}", ctx.row()));
     let text = clip(&sections.join("\n\n"), MAX_PROMPT_CHARS);
     prompt.section(&ctx, Section::fixed(&name, text)).await?;
