@@ -38,7 +38,8 @@ async fn add_packages(
 ) -> Result<(Added, Vec<String>)> {
     let store = Store::new(&paths.home);
     let staged = source.stage(paths, &store.folder, locked).await;
-    let staged = staged.map_err(|error| error.context(source.label()))?;
+    let staged =
+        staged.map_err(|error| Code::Config.error(error.message).context(source.label()))?;
     if let Some(why) = &staged.findings.refusal {
         let refusal = format!("{} is refused: {}", staged.added.source, text::inert(why));
         return Err(Code::Config.error([vec![refusal], staged.notes()].concat().join("\n  ")));

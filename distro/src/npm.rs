@@ -2,17 +2,20 @@
 
 mod client;
 pub(crate) mod curated;
+mod names;
+mod record;
 
 use std::fs;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use dashr_sdk::host::Paths;
-use dashr_sdk::{Code, Manifest, Plugin, Result, text};
-use dashr_sidecar::{Findings, IMPORTER, Package};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use dashr_sdk::{Code, Result, text};
+use dashr_sidecar::{Findings, IMPORTER};
+use serde_json::Value;
 
 pub(crate) use client::Packages;
+use names::{Origin, is_package_name, is_word, plugin_name};
+pub(crate) use record::{notes_of, plugin};
 
 use crate::Added;
 use crate::files::{self, Scratch, failed};
@@ -20,7 +23,6 @@ use crate::files::{self, Scratch, failed};
 /// The release of dsh that plugins run on, unless another is asked for.
 pub const DSH_RELEASE: &str = "0.1.0-rc.8";
 pub(crate) const PREFIX: &str = "npm:";
-const DSH_SCOPE: &str = "@deepseek-ai/";
 const DSH_PACKAGES: &str = "@deepseek-ai/dsh-";
 /// What the sidecar's scripts import. Their peers are found as a plugin's are.
 const RUNTIME: [&str; 5] = [
@@ -41,7 +43,6 @@ const PINS: [(&str, &str); 3] = [
 /// Peers that only a plugin's page in dsh's web UI imports.
 const BROWSER_PEERS: [&str; 2] = ["@deepseek-ai/dsh-client-", "react"];
 const TARBALL: &str = "plugin.tgz";
-const RECORD: &str = "dashr.json";
 const MAX_ROUNDS: usize = 12;
 
 /// A dsh plugin, and the release of dsh to run it on.
@@ -51,26 +52,12 @@ pub struct Npm {
     pub(crate) release: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Origin {
-    Registry { name: String, version: Option<String> },
-    Tarball(Utf8PathBuf),
-}
-
 /// A package that has been installed and mounted once, and is not yet in a store.
 pub(crate) struct Staged {
     pub added: Added,
     pub findings: Findings,
     pub folder: Utf8PathBuf,
     _scratch: Scratch,
-}
-
-/// What a folder says of itself.
-#[derive(Serialize, Deserialize)]
-struct Record {
-    version: u32,
-    package: String,
-    findings: Findings,
 }
 
 impl Npm {
@@ -115,10 +102,7 @@ impl Npm {
         let mut packages = match locked {
             Some(packages) => packages.clone(),
             None => {
-                let peers = KNOWN_PEERS.split(' ').filter(|_| self.release.starts_with("0.1.0-"));
-                let peers = peers.map(|name| format!("{DSH_PACKAGES}{name}"));
-                let runtime = RUNTIME.map(String::from).into_iter().chain(peers);
-                let runtime = runtime.map(|name| self.pinned(&name, "*"));
+                let runtime = self.runtime().map(|name| self.pinned(&name, "*"));
                 self.resolve(&folder, runtime.chain([self.spec()]).collect()).await?
             }
         };
@@ -126,15 +110,15 @@ impl Npm {
         for _ in 0..MAX_ROUNDS {
             client::install(&folder, &packages).await?;
             let findings = dashr_sidecar::probe(&paths.cache, &folder, &name).await;
-            let findings = findings.unwrap_or_else(|error| Findings {
+            let mut findings = findings.unwrap_or_else(|error| Findings {
                 refusal: Some(error.message),
                 ..Findings::default()
             });
             if findings.install.is_empty() {
-                let record = Record { version: files::FORMAT, package: name, findings };
-                files::replace(&folder.join(RECORD), &serde_json::to_vec_pretty(&record)?)?;
-                let added = self.entry(&folder, &record.package, &packages)?;
-                return Ok(Staged { added, findings: record.findings, folder, _scratch: scratch });
+                findings.notes.extend(self.note_on_mixing(&packages));
+                record::write(&folder, &name, &findings)?;
+                let added = self.entry(&folder, &name, &packages)?;
+                return Ok(Staged { added, findings, folder, _scratch: scratch });
             }
             let providers = findings.install.iter().map(|name| self.pinned(name, "*"));
             packages = self.resolve(&folder, providers.collect()).await?;
@@ -145,7 +129,12 @@ impl Npm {
     /// Adds packages, and then their peers. Left to itself, npm would mix releases of dsh.
     async fn resolve(&self, folder: &Utf8Path, mut specs: Vec<String>) -> Result<Packages> {
         for _ in 0..MAX_ROUNDS {
-            let (packages, peers) = client::resolve(folder, &specs).await?;
+            let (packages, peers) = match client::resolve(folder, &specs).await {
+                Err(error) if error.code == Code::NoMatch && self.release != DSH_RELEASE => {
+                    client::resolve(folder, &self.falling_back(specs)).await?
+                }
+                outcome => outcome?,
+            };
             let needed = peers.iter().filter(|(name, _)| {
                 is_package_name(name) && !BROWSER_PEERS.iter().any(|it| name.starts_with(it))
             });
@@ -155,6 +144,31 @@ impl Npm {
             }
         }
         Err(endless())
+    }
+
+    fn runtime(&self) -> impl Iterator<Item = String> {
+        let peers = KNOWN_PEERS.split(' ').filter(|_| self.release.starts_with("0.1.0-"));
+        RUNTIME.map(String::from).into_iter().chain(peers.map(|it| format!("{DSH_PACKAGES}{it}")))
+    }
+
+    /// Not every package of dsh is in every release. Only the runtime has to be.
+    fn falling_back(&self, specs: Vec<String>) -> Vec<String> {
+        let is_exact = matches!(self.origin, Origin::Registry { version: Some(_), .. });
+        let fall_back = |spec: String| match spec.strip_suffix(&format!("@{}", self.release)) {
+            _ if is_exact && spec == self.spec() => spec,
+            Some(name) if self.runtime().all(|it| it != name) => format!("{name}@{DSH_RELEASE}"),
+            _ => spec,
+        };
+        specs.into_iter().map(fall_back).collect()
+    }
+
+    fn note_on_mixing(&self, packages: &Packages) -> Option<String> {
+        let others = packages.direct().filter(|(name, _)| {
+            name.starts_with(DSH_PACKAGES) && packages.field(name, "version") != Some(&self.release)
+        });
+        let others: Vec<_> = others.map(|(name, _)| format!("`{}`", plugin_name(name))).collect();
+        let (release, names) = (&self.release, others.join(", "));
+        (!others.is_empty()).then(|| format!("These are not from dsh {release}: {names}."))
     }
 
     fn pinned(&self, name: &str, range: &str) -> String {
@@ -202,101 +216,11 @@ impl Npm {
     }
 }
 
-impl Origin {
-    fn parse(spec: &str) -> Result<Self> {
-        if spec.ends_with(".tgz") {
-            let path = Utf8Path::new(spec);
-            let unreadable = |it| Code::Config.error(format!("cannot read {spec}: {it}"));
-            return Ok(Self::Tarball(path.canonicalize_utf8().map_err(unreadable)?));
-        }
-        let (name, version) = match spec.rsplit_once('@') {
-            Some((name, version)) if !name.is_empty() => (name, Some(version)),
-            _ => (spec, None),
-        };
-        let is_version = |it: &str| is_word(it.trim_start_matches(['^', '~']), "+");
-        if !is_package_name(name) || !version.is_none_or(is_version) {
-            return Err(Code::Config.error(format!(
-                "`{PREFIX}{spec}` names no package; write npm:PACKAGE, npm:PACKAGE@VERSION, or \
-                 npm:FILE.tgz for what `npm pack` made"
-            )));
-        }
-        Ok(Self::Registry { name: name.into(), version: version.map(str::to_owned) })
-    }
-}
-
 impl Staged {
     /// Where it runs, and what of it does not work.
     pub fn notes(&self) -> Vec<String> {
-        notes(&self.findings)
+        record::notes(&self.findings)
     }
-}
-
-/// The plugin in a stored folder, whose hash has been checked.
-pub(crate) fn plugin(added: &Added, folder: &Utf8Path) -> Result<Plugin> {
-    let Record { package, findings, .. } = read_record(folder)?;
-    // dsh's tools have the same names as ours, and a check should not fail for that alone.
-    let mut config = findings.sample.clone();
-    config.insert("sidecar".into(), json!({ "prefix": "dsh_" }));
-    let smoke = curated::smoke(&package)?.unwrap_or_else(|| {
-        let script = json!({ "replies": [{ "say": "Ready." }] });
-        json!({ "preset": "minimal", "config": config, "script": script })
-    });
-    let manifest = Manifest::new(&added.name, &added.version).with_description(&added.description);
-    let package = Package { name: package, folder: folder.into(), findings };
-    Ok(dashr_sidecar::plugin(manifest.with_smoke(smoke.to_string()), package))
-}
-
-/// As [`Staged::notes`], for a stored folder.
-pub(crate) fn notes_of(folder: &Utf8Path) -> Result<Vec<String>> {
-    Ok(notes(&read_record(folder)?.findings))
-}
-
-fn read_record(folder: &Utf8Path) -> Result<Record> {
-    let path = folder.join(RECORD);
-    Ok(serde_json::from_slice(&fs::read(&path).map_err(failed("read", &path))?)?)
-}
-
-fn notes(findings: &Findings) -> Vec<String> {
-    let listed = |names: Vec<&String>| {
-        names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
-    };
-    let mut notes = Vec::new();
-    if findings.refusal.is_none() {
-        if !findings.tools.is_empty() {
-            notes.push(format!("Its tools: {}.", listed(findings.tools.iter().collect())));
-        }
-        if !findings.sample.is_empty() {
-            notes.push(format!("Its row must set {}.", listed(findings.sample.keys().collect())));
-        }
-        notes.push(match findings.is_confined() {
-            true => "It uses dsh's files or commands, so its rows run inside the sandbox.".into(),
-            false => "Its rows run outside the sandbox, with all your rights.".into(),
-        });
-    }
-    notes.iter().chain(&findings.notes).map(|note| text::inert(note)).collect()
-}
-
-/// What a row calls a package. A package must not replace a bundled plugin by having its name.
-fn plugin_name(package: &str) -> String {
-    let name = package.strip_prefix(DSH_SCOPE).unwrap_or(package).trim_start_matches('@');
-    let name = name.replace(['/', '.'], "-");
-    let is_taken = dashr_sdk::linked().iter().any(|it| it.manifest.name == name);
-    if is_taken { format!("dsh-{name}") } else { name }
-}
-
-fn is_package_name(name: &str) -> bool {
-    match name.strip_prefix('@').and_then(|it| it.split_once('/')) {
-        Some((scope, name)) => is_word(scope, "") && is_word(name, ""),
-        None => is_word(name, ""),
-    }
-}
-
-/// Nothing that npm could take for a flag, a path or a URL.
-fn is_word(text: &str, also: &str) -> bool {
-    text.starts_with(|it: char| it.is_ascii_alphanumeric())
-        && text
-            .chars()
-            .all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it) || also.contains(it))
 }
 
 fn endless() -> dashr_sdk::Error {

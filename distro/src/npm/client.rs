@@ -169,8 +169,10 @@ async fn npm(folder: &Utf8Path, command: &[&str], specs: &[String]) -> Result<()
     let said: Vec<_> =
         lines.filter(|it| !it.is_empty() && !it.contains("complete log")).take(4).collect();
     let said = text::inert(&text::clip(&said.join("; "), 600));
-    Err(Code::Config.error(match said.contains("command false") || said.contains("EALLOWGIT") {
-        true => "it depends on a git repository, which cannot be installed with scripts off".into(),
-        false => format!("npm cannot install it: {said}"),
-    }))
+    if said.contains("command false") || said.contains("EALLOWGIT") {
+        let problem = "it depends on a git repository, which cannot be installed with scripts off";
+        return Err(Code::Config.error(problem));
+    }
+    let code = if said.contains("ETARGET") { Code::NoMatch } else { Code::Config };
+    Err(code.error(format!("npm cannot install it: {said}")))
 }

@@ -105,6 +105,12 @@ pub async fn probe(cache: &Utf8Path, folder: &Utf8Path, name: &str) -> Result<Fi
     let scratch = tempfile::tempdir()?;
     let mut command = node::process(cache, folder)?.command();
     command.current_dir(&scratch).env("DSH_HOME", scratch.path().join("dsh"));
+    // No sandbox is mounted to hide the providers' keys.
+    for (name, _) in std::env::vars_os() {
+        if name.to_string_lossy().ends_with("_API_KEY") {
+            command.env_remove(name);
+        }
+    }
     let link = Link::open(command, tokio::sync::watch::Sender::default())?;
     let findings = link.ask("probe", json!({ "name": name }));
     let findings = tokio::time::timeout(PROBE_TIME_LIMIT, findings).await;

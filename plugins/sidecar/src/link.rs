@@ -71,9 +71,6 @@ impl Link {
     pub fn open(command: std::process::Command, tools: watch::Sender<Vec<Listed>>) -> Result<Self> {
         let mut command = tokio::process::Command::from(command);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // Ctrl-C at the terminal interrupts a turn, and must not reach the sidecar.
-        #[cfg(unix)]
-        command.process_group(0);
         let mut child = command.kill_on_drop(true).spawn()?;
         let (Some(input), Some(output), Some(errors)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -200,7 +197,7 @@ impl Shared {
                 return self.kill(&format!("it sent a message of over {MAX_MESSAGE_MIB} MiB"));
             };
             // Any other line was printed by a process that the plugin started.
-            let Ok(message) = serde_json::from_slice::<Incoming>(&line) else { continue };
+            let Some(message) = Incoming::parse(&line) else { continue };
             if let Some(listed) = message.tools {
                 tools.send_replace(listed);
             }
@@ -221,6 +218,21 @@ impl Shared {
             let excess = tail.len().saturating_sub(STDERR_BYTES);
             tail.drain(..excess);
         }
+    }
+}
+
+impl Incoming {
+    /// A result that cannot be read, as one that is nested too deeply, still ends its call.
+    fn parse(line: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Addressed {
+            id: u64,
+        }
+        serde_json::from_slice(line).map(Some).unwrap_or_else(|cause| {
+            let Addressed { id } = serde_json::from_slice(line).ok()?;
+            let error = Code::Failed.error(format!("its result cannot be read: {cause}"));
+            Some(Self { id: Some(id), result: Value::Null, error: Some(error), tools: None })
+        })
     }
 }
 

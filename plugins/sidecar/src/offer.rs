@@ -16,7 +16,7 @@ use dashr_sdk::user::{self, Notice};
 use parking_lot::Mutex;
 
 use crate::link::Listed;
-use crate::row::{Row, Texts};
+use crate::row::Row;
 
 const ORDER: i32 = 90;
 const MAX_PROMPT_CHARS: usize = 32_000;
@@ -43,8 +43,7 @@ pub async fn mount(row: Arc<Row>) -> Result<()> {
         // A process keeps the policy that it started under.
         ctx.on(row.clone(), |row, _: PolicyChanged| row.stop_when_started()).await?;
     }
-    let (_, Texts { sections, .. }) =
-        row.start().await.map_err(|it| Code::Config.error(it.message))?;
+    let sections = row.begin().await?.sections;
     let (prompt, name) = (ctx.service::<dyn Prompt>().await?, format!("dsh:{}", ctx.row()));
     let text = clip(&sections.join("\n\n"), MAX_PROMPT_CHARS);
     prompt.section(&ctx, Section::fixed(&name, text)).await?;

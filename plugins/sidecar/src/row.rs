@@ -56,8 +56,14 @@ impl Row {
         Arc::new(Self { ctx: ctx.clone(), package, settings, tools, config, link, gate })
     }
 
-    /// Starts a sidecar, and mounts the plugin in it.
-    pub async fn start(&self) -> Result<(Arc<Link>, Texts)> {
+    /// Starts the first sidecar, and returns the plugin's prompt.
+    pub async fn begin(&self) -> Result<Texts> {
+        let _gate = self.gate.write().await;
+        Ok(self.start().await.map_err(|error| Code::Config.error(error.message))?.1)
+    }
+
+    /// Starts a sidecar, and mounts the plugin in it. The caller holds the gate.
+    async fn start(&self) -> Result<(Arc<Link>, Texts)> {
         let paths = self.ctx.service::<dyn Host>().await?.paths().await?;
         let sandbox = self.ctx.service::<dyn Sandbox>().await?;
         let Package { name, folder, findings } = &self.package;
@@ -68,8 +74,11 @@ impl Row {
                 if process.unconfined { paths.home } else { sandbox.workspace_cache().await? };
             process.env.insert("DSH_HOME".into(), state.join("dsh").into());
         }
-        let link =
-            Arc::new(Link::open(sandbox.wrap(process).await?.command(), self.tools.clone())?);
+        let mut command = sandbox.wrap(process).await?.command();
+        // Ctrl-C at the terminal interrupts a turn, and must not reach the sidecar.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        let link = Arc::new(Link::open(command, self.tools.clone())?);
         let params = json!({ "name": name, "config": self.config, "services": findings.services });
         let seconds = self.settings.start_timeout;
         let texts = timeout(Duration::from_secs(seconds.into()), link.ask("mount", params)).await;

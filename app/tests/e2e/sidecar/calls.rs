@@ -29,6 +29,7 @@ fn tools_and_sections_are_those_of_the_row() {
         "await act('chatter')",
         growing,
         "await late_tool()",
+        "await act('nest')",
     ];
     let run = bed.run(cells.map(cell), &flags);
     let (results, steps) = (run.results(), run.steps());
@@ -36,6 +37,7 @@ fn tools_and_sections_are_those_of_the_row() {
     has(&results[1], &["FAILED", "every berth is taken", "INVALID_ARGS"]);
     has(&results[2], &["cut \u{fffd}"]);
     has(&results[4], &["new"]);
+    has(&results[5], &["its result cannot be read"]);
 
     has(&steps[0].system(), &["This is the port of Brest.", "moor(ship"]);
     lacks(&steps[0].system(), &["DeepSeek"]);
@@ -49,6 +51,10 @@ fn tools_and_sections_are_those_of_the_row() {
     let flags = preset(&bed, "minimal", "harbour", config);
     let run = bed.run([call("sea_moor", json!({ "ship": "Belem" }))], &flags);
     has(&run.results()[0], &[r#"moor: {"port":"Cork""#]);
+
+    let flags = preset(&bed, "standard", "harbour", json!({}));
+    let planning = [flags, ["--set", "planning.plan_mode=true"]].concat();
+    has(&bed.run([call("pid", json!({}))], &planning).results()[0], &["DENIED: plan mode is on"]);
 
     for (config, mistake) in [
         (json!({ "prot": "Cork" }), "did you mean `port`"),

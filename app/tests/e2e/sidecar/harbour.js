@@ -30,6 +30,7 @@ export function apply(ctx, config) {
       execSync('printf half-a-line', { stdio: 'inherit' });
       return 'cut \ud83d';
     }
+    if (how === 'nest') return JSON.parse('['.repeat(200) + ']'.repeat(200));
     if (how === 'grow') tool('late-tool', {}, async () => 'new');
     if (how === 'crash') await new Promise(() => setTimeout(() => undefined.anchor));
     if (how === 'wait') await new Promise((done) => signal.addEventListener('abort', done));

@@ -33,6 +33,11 @@ fn the_community_preset_installs_on_an_empty_home_and_stays_in_the_sandbox() {
     has(&results[2], &["ToolCallError", "permission denied"]);
     assert!(!outside.exists());
 
+    let planning = [&flags[..2], &["--set", "planning.plan_mode=true"]].concat();
+    let results = bed.cells(&[search, &create(&bed.work.join("planned.txt"))], &planning);
+    has(&results[0], &["high at noon"]);
+    has(&results[1], &["permission denied"]);
+
     let clash =
         preset(&bed, "standard", "dsh-tool-fs-search", json!({ "sampleOverCapGlobResults": true }));
     has(&bed.start(script([]), &clash).wait().exits(2).stderr, &["named `glob`", "prefix: dsh_"]);
