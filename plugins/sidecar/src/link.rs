@@ -198,7 +198,8 @@ impl Shared {
             };
             // Any other line was printed by a process that the plugin started.
             let Some(message) = Incoming::parse(&line) else { continue };
-            if let Some(listed) = message.tools {
+            // A plugin that is being stopped withdraws its tools, which the next call still needs.
+            if let Some(listed) = message.tools.filter(|_| !self.closing.is_cancelled()) {
                 tools.send_replace(listed);
             }
             if let Some(sender) = message.id.and_then(|id| self.waiting.lock().remove(&id)) {

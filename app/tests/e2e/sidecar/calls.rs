@@ -71,12 +71,16 @@ fn a_crash_or_a_hang_costs_only_its_calls() {
     let bed = bed_with_harbour();
     let flags = preset(&bed, "rlm", "harbour", json!({ "sidecar": { "timeout": 2 } }));
     let define = "
+        import os
         async def survives(*hows, patience=60):
             before = await pid()
             calls = [asyncio.wait_for(act(how), patience) for how in hows]
             print(await asyncio.gather(*calls, return_exceptions=True))
             await asyncio.sleep(0.2)
-            print('same' if before == await pid() else 'restarted')";
+            if before == await pid():
+                return print('same')
+            await asyncio.sleep(0.2)
+            print('still there' if os.path.exists(f'/proc/{before}') else 'restarted')";
     let cells = [
         define,
         "await survives('wait', 'crash')",
