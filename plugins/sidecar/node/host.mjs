@@ -28,6 +28,11 @@ export class Host {
   #prompts = /** @type {any} */ (undefined);
   /** @type {typeof import('@deepseek-ai/dsh-session')} */
   #sessions = /** @type {any} */ (undefined);
+  /**
+   * The tool registry without Cordis's proxy, which only tracks who registers, and is slow.
+   * @type {Context['tools']}
+   */
+  #pipeline = /** @type {any} */ (undefined);
   /** @type {Map<string, any>} */
   #agents = new Map();
   /** @type {Set<string>} */
@@ -52,6 +57,7 @@ export class Host {
     this.#ctx.logger.exporter({ export: ({ args }) => console.error(...args.map(describe)) });
     await this.#ctx.plugin(prompts.default, { includeHarnessIdentity: false });
     await this.#ctx.plugin(tools.default, {});
+    this.#pipeline = Reflect.get(this.#ctx.tools, cordis.symbols.original);
     this.#ctx.systemPrompt.variable(
       'cwd',
       (it) => /** @type {any} */ (it).agent?.session.header.cwd,
@@ -180,7 +186,7 @@ export class Host {
    */
   async call(id, name, input, caller, signal) {
     const [callId, agent] = [/** @type {any} */ (id), this.#agent(caller)];
-    const result = await this.#ctx.tools.execute({ callId, name, arguments: input, agent, signal });
+    const result = await this.#pipeline.execute({ callId, name, arguments: input, agent, signal });
     if (result.isError) {
       const known = CODES.find(({ pattern }) => pattern.test(result.error.info?.code ?? ''));
       throw new Failure(known?.code ?? 'FAILED', result.error.message);
