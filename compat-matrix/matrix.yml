@@ -27,6 +27,7 @@ rows:
   - plugin: images
   - plugin: instructions
   - plugin: ipython
+  - plugin: jupyter
   - plugin: llm
   - plugin: llm-query
   - plugin: mcp

@@ -6,3 +6,9 @@ plugins:
   - id: mcp
     config:
       command: any-server
+  - id: remote
+    isolate: [kernels]
+    plugins:
+      - id: jupyter
+        config:
+          url: https://any-server.invalid

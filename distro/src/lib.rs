@@ -12,6 +12,7 @@ pub mod scaffold;
 mod selection;
 mod source;
 mod store;
+mod tokens;
 
 pub use dashr_preset::{Catalog, Finder};
 pub use lockfile::Lockfile;

@@ -92,7 +92,7 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     let plan = Plan {
         rows: preset.resolve(&catalog, &variables)?,
         added: added.into_iter().map(|added| (added.name.clone(), added)).collect(),
-        record: recorded.record(),
+        record: crate::tokens::leave_out(recorded.record()),
         preset,
         catalog,
     };

@@ -15,6 +15,8 @@ const MAX_IMAGES: usize = 20;
 
 pub struct Calls {
     agent: Agent,
+    /// Where relative paths start, if the kernel's current directory is on another machine.
+    base: Option<Utf8PathBuf>,
     state: Mutex<State>,
 }
 
@@ -38,8 +40,8 @@ struct State {
 }
 
 impl Calls {
-    pub fn new(agent: Agent) -> Arc<Self> {
-        Arc::new(Self { agent, state: Mutex::default() })
+    pub fn new(agent: Agent, base: Option<Utf8PathBuf>) -> Arc<Self> {
+        Arc::new(Self { agent, base, state: Mutex::default() })
     }
 
     /// Notes that a cell begins, and returns the kernel's new functions if they have changed.
@@ -118,11 +120,12 @@ impl Calls {
         });
         let (run, spec) =
             offered.ok_or_else(|| Code::Unavailable.error("this function no longer exists"))?;
+        let cwd = self.base.clone().or(request.cwd);
         let path = spec.ordered_by.as_ref().and_then(|key| arguments[key].as_str());
-        let file = path.map(|path| real_path(&request.cwd.clone().unwrap_or_default().join(path)));
+        let file = path.map(|path| real_path(&cwd.clone().unwrap_or_default().join(path)));
         let call = Call::new(self.agent.clone(), request.tool, arguments)
             .with_id(&state.call_id)
-            .with_cwd(request.cwd)
+            .with_cwd(cwd)
             .with_cancel(cancel.clone());
         state.running.insert(request.number, cancel);
         Ok((run, call, file))

@@ -8,7 +8,7 @@ use dashr_sdk::prelude::*;
 use nix::sys::signal::Signal;
 
 use crate::images;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Process};
 use crate::seat::Seat;
 
 /// The kernel drops a signal that comes while its own code runs, so the signal is repeated.
@@ -17,6 +17,8 @@ const INTERRUPTS: u32 = 60;
 const STUCK: &str = "The cell ignored an interrupt for 3 s, so the kernel was replaced.";
 const DIED: &str = "The kernel died during this cell, which may have partly run. The cell ended \
     the process, crashed it or ran out of memory.";
+const LOST: &str = "The kernel was lost during this cell, which may have partly run. Its Jupyter \
+    Server restarted it, shut it down or went out of reach.";
 
 /// The content of an `execute_reply`.
 #[derive(Deserialize)]
@@ -93,22 +95,30 @@ fn without_our_frames(output: &str) -> String {
 
 /// The kernel's reply, or why there will be none.
 async fn execute(seat: &Seat, kernel: &Kernel, cell: &Cell) -> Result<Reply, &'static str> {
-    let mut changes = json!({ "importPath": seat.pool.import_path(&seat.agent) });
-    if let Some(functions) = kernel.calls.begin_cell(&cell.call_id, cell.functions.clone()) {
-        changes["functions"] = functions;
-    }
+    let running = async {
+        let mut changes = json!({ "importPath": seat.pool.import_path(&seat.agent, kernel).await });
+        if let Some(functions) = kernel.calls.begin_cell(&cell.call_id, cell.functions.clone()) {
+            changes["functions"] = functions;
+        }
+        kernel.execute(&cell.code, json!({ "dashr": changes })).await
+    };
+    let death = || if kernel.is_lost() { LOST } else { DIED };
     let interrupting = async {
         drop(seat.closed.run(cell.cancel.cancelled()).await);
-        for _ in 0..INTERRUPTS {
+        // A slow or broken connection is not the cell's fault, so its time starts after that.
+        if let Process::Remote(worker) = &kernel.process {
+            kernel.signal(Signal::SIGINT);
+            worker.catch_up().await;
+        }
+        for _ in (0..INTERRUPTS).take_while(|_| !kernel.is_lost()) {
             kernel.signal(Signal::SIGINT);
             tokio::time::sleep(INTERRUPT_EVERY).await;
         }
     };
-    let mut shell = kernel.shell.lock().await;
     tokio::select! {
         biased;
-        reply = shell.execute(&cell.code, json!({ "dashr": changes })) => reply.map_err(|_| DIED),
-        () = kernel.link.closed.cancelled() => Err(DIED),
-        () = interrupting => Err(STUCK),
+        reply = running => reply.map_err(|_| death()),
+        () = kernel.link.closed.cancelled() => Err(death()),
+        () = interrupting => Err(if kernel.is_lost() { LOST } else { STUCK }),
     }
 }

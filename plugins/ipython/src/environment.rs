@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::PINNED_PACKAGES;
 use crate::installer::{INSTALL_PYTHON, Installer};
 
-static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/python/dashr_kernel");
+pub static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/python/dashr_kernel");
 
 const MARKER: &str = "ready.json";
 const MARKER_VERSION: u32 = 1;

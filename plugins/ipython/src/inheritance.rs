@@ -65,7 +65,7 @@ pub async fn copy(seat: &Seat, names: &[String]) -> Result<Copied> {
     let folder = tempfile::Builder::new().prefix("copies-").tempdir_in(&seat.agent.folder)?;
     let path = Utf8PathBuf::try_from(folder.path().to_owned()).map_err(|it| it.into_io_error())?;
     let (store, _) = Store::open(path);
-    let max_bytes = seat.pool.config.max_variable_bytes;
+    let max_bytes = seat.pool.limits.max_variable_bytes;
     let job = Job { kernel: &kernel, store: &store, names: Some(names), max_bytes };
     let mut manifest = job.run().await?;
     for name in names {
@@ -86,7 +86,7 @@ pub async fn copy(seat: &Seat, names: &[String]) -> Result<Copied> {
     manifest
         .place
         .path
-        .extend(manifest.place.cwd.take().filter(|it| *it != seat.pool.workspace).map(Into::into));
+        .extend(manifest.place.cwd.take().filter(|it| *it != kernel.home).map(Into::into));
     store.commit(manifest).await?;
     Ok(Copied { store, _folder: folder })
 }
@@ -115,7 +115,7 @@ impl Copied {
 }
 
 async fn fork_live(origin: &Kernel, child: &Seat) -> Result<Arc<Kernel>> {
-    let forking = Kernel::start(&child.agent, &origin.forker, &origin.template);
+    let forking = origin.fork(&child.agent);
     let late = |_| Code::Unavailable.error("the parent's kernel did not fork in time");
     tokio::time::timeout(FORK_LIMIT, forking).await.map_err(late)?
 }

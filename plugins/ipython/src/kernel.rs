@@ -6,16 +6,20 @@ use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
 use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Policy;
 use dashr_sdk::{CancelGuard, text};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tokio::net::UnixStream;
 use uuid::Uuid;
 
 use crate::calls::Calls;
 use crate::jupyter::Shell;
-use crate::link::{self, Link};
+use crate::link::{self, Frames, Link};
 use crate::output::{Output, short_id};
+use crate::remote::Worker;
 use crate::template::{Forker, Role, Template, socket_pair};
 
 /// How long a kernel may take to flush its files and exit.
@@ -26,14 +30,24 @@ pub struct Kernel {
     pub link: Arc<Link>,
     pub calls: Arc<Calls>,
     pub output: Arc<Output>,
-    pub shell: tokio::sync::Mutex<Shell>,
-    pub forker: Forker,
-    /// What it descends from, and so what confines it.
-    pub template: Arc<Template>,
+    /// The directory that a kernel starts in, on its own machine.
+    pub home: Utf8PathBuf,
+    pub process: Process,
     /// How often saving a value has crashed, by its address in the kernel.
     pub crashes: Mutex<HashMap<u64, u32>>,
-    pid: Pid,
     _tasks: CancelGuard,
+}
+
+/// How a kernel is given cells, forked and signalled.
+pub enum Process {
+    Local {
+        pid: Pid,
+        shell: tokio::sync::Mutex<Shell>,
+        forker: Forker,
+        /// What it descends from, and so what confines it.
+        template: Arc<Template>,
+    },
+    Remote(Worker),
 }
 
 #[derive(Deserialize)]
@@ -47,6 +61,7 @@ impl Kernel {
         agent: &Agent,
         origin: &Forker,
         template: &Arc<Template>,
+        home: &Utf8Path,
     ) -> Result<Arc<Self>> {
         let (host, their_host) = socket_pair()?;
         let (forker, their_forker) = Forker::pair()?;
@@ -76,29 +91,93 @@ impl Kernel {
         // With its name gone, nothing else can connect.
         std::fs::remove_file(&path)?;
 
-        let (calls, tasks) = (Calls::new(agent.clone()), Cancel::new());
-        let (link, serving) = Link::new(frames, calls.clone());
+        let process = Process::Local { pid, shell, forker, template: template.clone() };
+        Ok(Self::new(Calls::new(agent.clone(), None), frames, output, home.to_owned(), process))
+    }
+
+    /// Serves a process that has said that it is ready.
+    pub fn new(
+        calls: Arc<Calls>,
+        frames: Frames,
+        output: Arc<Output>,
+        home: Utf8PathBuf,
+        process: Process,
+    ) -> Arc<Self> {
+        let ((link, serving), tasks) = (Link::new(frames, calls.clone()), Cancel::new());
         spawn_until(&tasks, serving);
         spawn_until(&tasks, output.clone().pump());
-        let (template, crashes, _tasks) = (template.clone(), Mutex::default(), tasks.guard());
-        Ok(Arc::new(Self { link, calls, output, shell, forker, template, crashes, pid, _tasks }))
+        let (crashes, _tasks) = (Mutex::default(), tasks.guard());
+        Arc::new(Self { link, calls, output, home, process, crashes, _tasks })
+    }
+
+    /// Runs code, and returns the content of its reply. This may never end if the kernel dies.
+    pub async fn execute<R: DeserializeOwned>(&self, code: &str, metadata: Value) -> Result<R> {
+        match &self.process {
+            Process::Local { shell, .. } => shell.lock().await.execute(code, metadata).await,
+            Process::Remote(worker) => worker.execute(code, metadata).await,
+        }
+    }
+
+    /// A live copy, for a child agent.
+    pub async fn fork(&self, child: &Agent) -> Result<Arc<Self>> {
+        let Process::Local { forker, template, .. } = &self.process else {
+            return Err(Code::Unavailable.error("the kernel is on a Jupyter Server"));
+        };
+        Self::start(child, forker, template, &self.home).await
+    }
+
+    /// A socket to a new snapshot writer.
+    pub fn fork_writer(&self) -> std::io::Result<UnixStream> {
+        match &self.process {
+            Process::Local { forker, .. } => {
+                let (ours, theirs) = socket_pair()?;
+                forker.request(Role::Writer, &[theirs.as_fd()]).map(|()| ours)
+            }
+            Process::Remote(worker) => worker.fork_writer(),
+        }
+    }
+
+    /// Where its cells find a folder of this machine.
+    pub async fn share_folder(&self, folder: Utf8PathBuf) -> Utf8PathBuf {
+        match &self.process {
+            Process::Local { .. } => folder,
+            Process::Remote(worker) => worker.mirror(folder).await,
+        }
+    }
+
+    /// What confines it, if anything of ours does.
+    pub fn policy(&self) -> Option<&Policy> {
+        match &self.process {
+            Process::Local { template, .. } => Some(&template.policy),
+            Process::Remote(_) => None,
+        }
     }
 
     pub fn is_alive(&self) -> bool {
         !self.link.closed.is_cancelled()
     }
 
+    /// Whether a server, and not a cell, is why it is gone.
+    pub fn is_lost(&self) -> bool {
+        matches!(&self.process, Process::Remote(worker) if worker.lost.is_cancelled())
+    }
+
     /// Signals the kernel alone, so that what earlier cells started is spared.
     pub fn signal(&self, signal: Signal) {
-        // A dead kernel's pid may be another process's by now.
-        if self.is_alive() {
-            let _ = signal::kill(self.pid, signal);
+        match &self.process {
+            // A dead kernel's pid may be another process's by now.
+            _ if !self.is_alive() => {}
+            Process::Local { pid, .. } => _ = signal::kill(*pid, signal),
+            Process::Remote(worker) => worker.signal(signal),
         }
     }
 
     /// Kills a kernel that is stuck or has just died, with the programs that its cells started.
     pub fn kill(&self) {
-        let _ = signal::killpg(self.pid, Signal::SIGKILL);
+        match &self.process {
+            Process::Local { pid, .. } => _ = signal::killpg(*pid, Signal::SIGKILL),
+            Process::Remote(worker) => worker.kill(),
+        }
         self.link.closed.cancel();
     }
 
@@ -118,7 +197,7 @@ impl Drop for Kernel {
 
 /// The process that listens on a socket. The system is asked, as we will signal that process.
 async fn owner_of(socket: &Utf8Path) -> Result<Pid> {
-    let peer = tokio::net::UnixStream::connect(socket).await?.peer_cred()?;
+    let peer = UnixStream::connect(socket).await?.peer_cred()?;
     let pid = peer.pid().filter(|pid| *pid > 1).map(Pid::from_raw);
     pid.ok_or_else(|| Code::Failed.error("this system does not say which process the kernel is"))
 }

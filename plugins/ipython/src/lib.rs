@@ -1,4 +1,5 @@
-//! Local IPython kernels, forked from a template that has imported everything.
+//! IPython kernels: `ipython` forks them here from a template that has imported everything, and
+//! `jupyter` starts them on Jupyter Servers. The two differ only in their `pool::Source`.
 //!
 //! ```text
 //! service -> seat (one an agent) -> kernel (one a process) -> jupyter: cells
@@ -18,9 +19,11 @@ mod jupyter;
 mod kernel;
 mod lifecycle;
 mod link;
+mod local;
 mod news;
 mod output;
 mod pool;
+mod remote;
 mod restore;
 mod seat;
 mod service;
@@ -33,6 +36,8 @@ use dashr_sdk::kernels::Kernels;
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::Prompt;
 use dashr_sdk::sandbox::Sandbox;
+
+use crate::pool::{Limits, Pool, Source};
 
 /// The packages of every kernel's environment, one `name==version` a line. The kernel subclasses
 /// ipykernel and IPython, so it works with exactly these.
@@ -63,8 +68,14 @@ impl Default for Config {
     smoke = include_str!("../smoke.yml")
 )]
 async fn ipython(ctx: Context, config: Config) -> Result<()> {
-    let local = service::Local::new(pool::Pool::new(&ctx, config).await?);
-    lifecycle::follow(&ctx, &local).await?;
-    ctx.provide::<dyn Kernels>(Arc::new(local)).await?;
+    let Config { packages, max_variable_bytes, idle_seconds } = config;
+    let local = local::Local::new(&ctx, packages).await?;
+    provide(&ctx, Limits { max_variable_bytes, idle_seconds }, local).await
+}
+
+async fn provide(ctx: &Context, limits: Limits, source: impl Source + 'static) -> Result<()> {
+    let provider = service::Provider::new(Pool::new(ctx, limits, source));
+    lifecycle::follow(ctx, &provider).await?;
+    ctx.provide::<dyn Kernels>(Arc::new(provider)).await?;
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use dashr_sdk::agents::Agent;
 use dashr_sdk::prelude::*;
 
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Process};
 use crate::pool::Pool;
 use crate::store::{Entry, Manifest, Store};
 
@@ -25,10 +25,11 @@ pub async fn start(pool: &Pool, agent: &Agent, store: &Store) -> Result<Restored
     let manifest = store.manifest();
     let mut crashed: Vec<(Entry, String)> = Vec::new();
     'attempt: loop {
-        let kernel = pool.start_kernel(agent).await?;
+        let kernel = pool.source.start_kernel(agent).await?;
         let (mut failed, mut lost_cwd) = (crashed.clone(), None);
         if *manifest != Manifest::default() {
-            let place = json!({ "place": manifest.place, "importPath": pool.import_path(agent) });
+            let import_path = pool.import_path(agent, &kernel).await;
+            let place = json!({ "place": manifest.place, "importPath": import_path });
             let returned = tokio::time::timeout(LOAD_LIMIT, kernel.link.ask("place", place)).await;
             lost_cwd = returned.ok().and_then(Result::ok).flatten();
         }
@@ -54,8 +55,19 @@ pub async fn start(pool: &Pool, agent: &Agent, store: &Store) -> Result<Restored
 
 /// Loads one variable, and kills a kernel that hangs on it.
 pub async fn load(kernel: &Kernel, store: &Store, entry: &Entry) -> Result<()> {
-    let question = json!({ "name": entry.name(), "content": entry.content, "in": store.folder });
-    let loaded = tokio::time::timeout(LOAD_LIMIT, kernel.link.ask("load", question)).await;
+    let ask = |folder: &Utf8Path| {
+        let question = json!({ "name": entry.name(), "content": entry.content, "in": folder });
+        tokio::time::timeout(LOAD_LIMIT, kernel.link.ask("load", question))
+    };
+    let loaded = match (&kernel.process, entry.file()) {
+        (Process::Remote(worker), Some(file)) => {
+            worker.upload(&store.folder.join(file), file).await?;
+            let loaded = ask(&worker.folder).await;
+            worker.remove(file).await;
+            loaded
+        }
+        _ => ask(&store.folder).await,
+    };
     loaded.unwrap_or_else(|_| {
         kernel.kill();
         Err(Code::Failed.error("loading it hung the kernel"))

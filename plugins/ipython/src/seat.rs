@@ -127,7 +127,7 @@ impl Seat {
                 let news = self.replace(turn, "The kernel had died since the last cell.").await?;
                 self.state.lock().news_for_cell.push(news);
             }
-            Some(kernel) if self.pool.is_current(&kernel).await => return Ok(kernel),
+            Some(kernel) if self.pool.source.is_current(&kernel).await => return Ok(kernel),
             present => {
                 if present.is_some() {
                     self.release(turn, POLICY_CHANGED).await;
@@ -161,10 +161,10 @@ impl Seat {
         };
         let is_due = cells > cells_saved || even_if_no_cell_ran;
         let Some(kernel) = self.running().filter(|_| is_due) else { return Ok(()) };
-        let max_bytes = self.pool.config.max_variable_bytes;
+        let max_bytes = self.pool.limits.max_variable_bytes;
         let job = Job { kernel: &kernel, store: &self.store, names: None, max_bytes };
         let mut manifest = job.run().await?;
-        manifest.place.cwd.take_if(|cwd| *cwd == self.pool.workspace);
+        manifest.place.cwd.take_if(|cwd| *cwd == kernel.home);
         {
             let names: HashSet<_> = manifest.variables.iter().map(Entry::name).collect();
             self.state.lock().unloaded.retain(|entry| !names.contains(entry.name()));

@@ -19,13 +19,13 @@ use crate::{cell, inheritance, restore};
 const LIST_LIMIT: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub struct Local {
+pub struct Provider {
     pub pool: Arc<Pool>,
     /// By agent id.
     seats: Arc<Mutex<HashMap<String, Arc<Seat>>>>,
 }
 
-impl Local {
+impl Provider {
     pub fn new(pool: Arc<Pool>) -> Self {
         Self { pool, seats: Arc::default() }
     }
@@ -48,7 +48,7 @@ impl Local {
 }
 
 #[async_trait]
-impl Kernels for Local {
+impl Kernels for Provider {
     async fn run(&self, agent: &Agent, cell: Cell) -> Result<Executed> {
         // In a task of its own, a cell that its caller drops is still interrupted and waited for.
         let (seat, cancel) = (self.seat(agent), cell.cancel.child());
@@ -110,10 +110,10 @@ impl Kernels for Local {
 
     async fn copy(&self, agent: &Agent, names: Vec<String>, cancel: Cancel) -> Result<Copies> {
         let copies = cancel.run(inheritance::copy(&self.seat(agent), &names)).await??;
-        let give =
-            Callback::with((self.clone(), Arc::new(copies)), |(local, copies), agent| async move {
-                copies.give(&local.seat(&agent)).await
-            });
+        let give = Callback::with(
+            (self.clone(), Arc::new(copies)),
+            |(provider, copies), agent| async move { copies.give(&provider.seat(&agent)).await },
+        );
         Ok(Copies::new(give))
     }
 
@@ -123,22 +123,10 @@ impl Kernels for Local {
     }
 
     async fn prepare(&self, cancel: Cancel) -> Result<String> {
-        let description = cancel.run(self.pool.environment.ready()).await??.description;
-        self.pool.forget_failure();
-        cancel.run(self.pool.template(None)).await??;
-        Ok(description)
+        cancel.run(self.pool.source.prepare()).await?
     }
 
     async fn health(&self) -> Result<Vec<Finding>> {
-        let environment = &self.pool.environment;
-        let mut findings = vec![environment.health().await];
-        if environment.is_built() {
-            findings.push(match self.pool.template(None).await {
-                Ok(_) => Finding::new("kernel", "IPython starts inside the sandbox"),
-                Err(error) => Finding::new("kernel", error.message)
-                    .with_fix(format!("delete {}, and run `dashr setup`", environment.folder())),
-            });
-        }
-        Ok(findings)
+        Ok(self.pool.source.health().await)
     }
 }

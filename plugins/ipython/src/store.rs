@@ -127,14 +127,18 @@ impl Store {
 
 impl Manifest {
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        let files = self.variables.iter().filter_map(|entry| entry.content["file"].as_str());
-        files.filter(|file| is_data_file(file))
+        self.variables.iter().filter_map(Entry::file)
     }
 }
 
 impl Entry {
     pub fn name(&self) -> &str {
         &self.variable.name
+    }
+
+    /// The file of the snapshot that holds it, if it is large.
+    pub fn file(&self) -> Option<&str> {
+        self.content["file"].as_str().filter(|file| is_data_file(file))
     }
 
     /// Why it was not saved.

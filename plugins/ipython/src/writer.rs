@@ -1,6 +1,5 @@
 //! Takes variables from a *writer*: a fork of the kernel that pickles them while cells run on.
 
-use std::os::fd::AsFd;
 use std::time::Duration;
 
 use dashr_sdk::kernels::Variable;
@@ -13,7 +12,6 @@ use tokio::time::timeout;
 use crate::kernel::Kernel;
 use crate::link::{self, Frames};
 use crate::store::{Entry, Manifest, Place, Store, is_data_file};
-use crate::template::{Role, socket_pair};
 
 /// How long the kernel's loop gets to see a request, before a signal points it out.
 const NUDGE_AFTER: Duration = Duration::from_millis(100);
@@ -100,10 +98,7 @@ impl Job<'_> {
     }
 
     async fn fork(&self) -> Result<(Frames, Place)> {
-        let (ours, theirs) = socket_pair()?;
-        self.kernel.forker.request(Role::Writer, &[theirs.as_fd()]).map_err(|_| no_writer())?;
-        drop(theirs);
-        let mut frames = link::frames(ours);
+        let mut frames = link::frames(self.kernel.fork_writer().map_err(|_| no_writer())?);
         let hello = match timeout(NUDGE_AFTER, link::receive(&mut frames)).await {
             Ok(hello) => hello,
             Err(_) => {

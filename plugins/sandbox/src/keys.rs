@@ -14,13 +14,16 @@ pub const PROVIDER_KEYS: [(&str, &str); 6] = [
 pub const SEARCH_KEYS: [(&str, &str); 2] =
     [("brave", "BRAVE_API_KEY"), ("tavily", "TAVILY_API_KEY")];
 
+/// The usual homes of the token for a Jupyter Server.
+const JUPYTER_TOKENS: [&str; 2] = ["JUPYTER_TOKEN", "JUPYTERHUB_API_TOKEN"];
+
 /// A shorter value is a placeholder for a local server, and may equal something harmless.
 const SHORTEST_KEY: usize = 16;
 
 /// The keys' variables, the configured ones, and any other that holds a copy of their values.
 pub fn hidden_variables(mut names: Vec<String>) -> Vec<String> {
     let keys = PROVIDER_KEYS.into_iter().chain(SEARCH_KEYS).map(|(_, variable)| variable);
-    names.extend(keys.map(String::from));
+    names.extend(keys.chain(JUPYTER_TOKENS).map(String::from));
     let values = names.iter().filter_map(|name| std::env::var(name).ok());
     let secrets: Vec<_> = values.filter(|value| value.trim().len() >= SHORTEST_KEY).collect();
     for (name, value) in std::env::vars_os() {

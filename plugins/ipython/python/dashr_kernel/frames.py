@@ -20,6 +20,18 @@ def encode(message: object) -> bytes:
     return pack(json.dumps(message, ensure_ascii=False).encode(errors="replace"))
 
 
+def take(received: bytearray) -> str | None:
+    """Removes the first frame from a buffer, if all of it has come."""
+    if len(received) < HEADER.size:
+        return None
+    end = HEADER.size + HEADER.unpack_from(received)[0]
+    if len(received) < end:
+        return None
+    frame = received[HEADER.size : end].decode()
+    del received[:end]
+    return frame
+
+
 def receive(channel: socket.socket) -> Any:
     """Waits for one message, and reads nothing past it."""
     (length,) = HEADER.unpack(_read(channel, HEADER.size))

@@ -63,14 +63,9 @@ class Host(asyncio.Protocol):
         self._on_close()
 
     def data_received(self, data: bytes) -> None:
-        received = self._received
-        received += data
-        while len(received) >= frames.HEADER.size:
-            end = frames.HEADER.size + frames.HEADER.unpack_from(received)[0]
-            if len(received) < end:
-                return
-            message = _DECODER.decode(received[frames.HEADER.size : end].decode())
-            del received[:end]
+        self._received += data
+        while (frame := frames.take(self._received)) is not None:
+            message = _DECODER.decode(frame)
             if "question" in message:
                 self._reply_to(message)
                 continue

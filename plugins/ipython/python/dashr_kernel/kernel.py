@@ -18,6 +18,7 @@ import socket
 import sys
 import threading
 import traceback
+from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn
 
@@ -60,22 +61,21 @@ class Kernel(IPythonKernel):
         self._import_path: list[str] = []
 
     def start(self) -> None:
-        """Gives each request a single task, so that its reply leaves before what a cell spawned."""
+        """Takes requests from the shell channel."""
         super().start()
-
-        def receive(message: list[zmq.Frame]) -> None:
-            handling = self.shell_main(None, message)
-            self._request = asyncio.get_running_loop().create_task(handling, context=_CONTEXT)
-
         assert self.shell_stream is not None
-        self.shell_stream.on_recv(receive, copy=False)
+        self.shell_stream.on_recv(lambda it: self.handle(self.shell_main(None, it)), copy=False)
+
+    def handle(self, request: Coroutine[Any, Any, None]) -> None:
+        """Gives a request a single task, so that its reply leaves before what a cell spawned."""
+        self._request = asyncio.get_running_loop().create_task(request, context=_CONTEXT)
 
     async def execute_request(self, *request: Any) -> None:
         """A kernel that cannot reply must die and be replaced, and not leave its cell hanging."""
         try:
             await super().execute_request(*request)
         except BaseException:
-            _die()
+            die()
 
     async def do_execute(  # type: ignore[override]
         self, code: str, *, cell_meta: dict[str, Any], **_: Any
@@ -189,29 +189,33 @@ def warm_up(shell: Shell) -> None:
     shell.user_ns_hidden.update(shell.user_ns)
 
 
-def serve(shell: Shell, request: process.Request) -> NoReturn:
+def serve(request: process.Request) -> NoReturn:
     """Turns a fresh fork into a kernel, and runs it until the launcher hangs up."""
+    os.setsid()
+    host, requests, output = request.descriptors
+    sockets = socket.socket(fileno=host), socket.socket(fileno=requests)
+    run_forever(output, partial(_start, *sockets))
+
+
+def run_forever(output: int, start: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
+    """Runs this process as a kernel, on a new event loop."""
     try:
-        os.setsid()
         process.set_name("dashr-kernel")
-        host, requests, output = request.descriptors
         streams.attach(output)
         faulthandler.enable(2, all_threads=False)
         loop = asyncio.new_event_loop()
         asyncio.set_event_loop(loop)
-        sockets = socket.socket(fileno=host), socket.socket(fileno=requests)
-        loop.run_until_complete(_start(shell, *sockets))
+        loop.run_until_complete(start())
         while True:
             # A task that calls `sys.exit`, or stops the loop, must not end the kernel.
             with contextlib.suppress(SystemExit, KeyboardInterrupt):
                 loop.run_forever()
     except BaseException:
-        _die()
+        die()
 
 
-async def _start(shell: Shell, host: socket.socket, requests: socket.socket) -> None:
+async def _start(host: socket.socket, requests: socket.socket) -> None:
     settings = frames.receive(host)
-    loop = asyncio.get_running_loop()
     context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
     router = context.socket(zmq.ROUTER)
     # The path of a socket has a limit of about 100 bytes, which its name alone never reaches.
@@ -224,21 +228,29 @@ async def _start(shell: Shell, host: socket.socket, requests: socket.socket) -> 
     session = Session(key=settings["key"].encode(), digest_history_size=0)
     Kernel.clear_instance()
     kernel = Kernel.instance(session=session, shell_stream=ZMQStream(router))
-    kernel.interrupts = Interrupts(shell, loop)
-    kernel.forks = Forks(shell, requests, lambda request: serve(shell, request))
-    signal.signal(signal.SIGINT, kernel.interrupts)
+    await connect(kernel, host, requests)
     kernel.start()
-
-    Host.current = Host(kernel.answer, lambda: _leave(shell))
-    await loop.create_unix_connection(lambda: Host.current, sock=host)
-    _alive.extend((kernel, context, loop, Host.current, requests))
-    # The launcher learns of this kernel's death when the socket closes, so no fork may hold it.
-    for each in (host, requests):
-        os.register_at_fork(after_in_child=partial(process.blank, each.fileno()))
+    _alive.append(context)
     Host.current.send({"ready": True})
 
 
-def _die() -> NoReturn:
+async def connect(kernel: Kernel, host: socket.socket, requests: socket.socket) -> None:
+    """Lets the launcher interrupt, fork and question a kernel, and its cells call tools."""
+    shell, loop = kernel.shell, asyncio.get_running_loop()
+    kernel.interrupts = Interrupts(shell, loop)
+    kernel.forks = Forks(shell, requests, serve)
+    signal.signal(signal.SIGINT, kernel.interrupts)
+
+    Host.current = Host(kernel.answer, lambda: _leave(shell))
+    await loop.create_unix_connection(lambda: Host.current, sock=host)
+    _alive.extend((kernel, loop, Host.current, requests))
+    # The launcher learns of this kernel's death when the socket closes, so no fork may hold it.
+    for each in (host, requests):
+        os.register_at_fork(after_in_child=partial(process.blank, each.fileno()))
+
+
+def die() -> NoReturn:
+    """Reports the current exception, and ends the process."""
     try:
         os.write(2, traceback.format_exc().encode(errors="replace"))
     finally:

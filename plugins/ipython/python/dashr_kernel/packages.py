@@ -40,7 +40,9 @@ def pip(line: str) -> None:
     elif arguments[:1] == ["install"]:
         arguments[1:1] = ["--progress-bar=off", "--no-warn-script-location"]
     options = ["--disable-pip-version-check", "--no-input"]
-    status = commands.run([sys.executable, "-I", "-m", "pip", *options, *arguments])
+    # On a Jupyter Server there is no layer, and pip may have to use the user's own packages.
+    isolation = "-I" if sys.flags.isolated else "-P"
+    status = commands.run([sys.executable, isolation, "-m", "pip", *options, *arguments])
     importlib.invalidate_caches()
     layer = Path(sys.executable).parent.parent
     # An editable install is only a `.pth` file.

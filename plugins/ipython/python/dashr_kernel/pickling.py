@@ -15,14 +15,17 @@ import sys
 import types
 from typing import Any
 
-import cloudpickle
-
 from . import functions
+
+try:
+    from cloudpickle import Pickler as _Base
+except ImportError:
+    from .plain_pickler import Pickler as _Base
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
 
-class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(_Base):  # type: ignore[misc]
     """Pickles a variable for a kernel that will have all the others too, or for one that won't."""
 
     def __init__(self, file: object, root: object, *, alone: bool) -> None:

@@ -190,6 +190,15 @@ def create(scratch: Path) -> Shell:
     return shell
 
 
+def settle(shell: Shell) -> None:
+    """Hands the interpreter over to cells, once all that we need has been imported."""
+    # Last on the path, so that a file of the workspace cannot shadow a module of ours.
+    sys.path.append("")
+    shell.standard_path = list(sys.path)
+    sys.argv = [""]
+    sys.dont_write_bytecode = True
+
+
 def _format_warning(
     message: Warning | str, category: type[Warning], filename: str, lineno: int, line: Any = None
 ) -> str:

@@ -23,11 +23,7 @@ def main(scratch: str, layer: str) -> None:
     the_shell = shell.create(Path(scratch))
     kernel.warm_up(the_shell)
     packages.add_layer(Path(layer), Path(scratch))
-    # Last on the path, so that a file of the workspace cannot shadow a module of ours.
-    sys.path.append("")
-    the_shell.standard_path = list(sys.path)
-    sys.argv = [""]
-    sys.dont_write_bytecode = True
+    shell.settle(the_shell)
 
     process.set_name("dashr-template")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -38,8 +34,16 @@ def main(scratch: str, layer: str) -> None:
             requests.close()
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             gc.enable()
-            kernel.serve(the_shell, request)
+            kernel.serve(request)
         request.close()
+
+
+def main_of_worker(folder: str, *descriptors: str) -> None:
+    """On a Jupyter Server's machine each kernel is a process of its own, with no template."""
+    _import_ipykernel_without_debugpy()
+    from . import worker
+
+    worker.main(folder, *descriptors)
 
 
 def _import_ipykernel_without_debugpy() -> None:

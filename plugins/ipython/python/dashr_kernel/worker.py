@@ -1,0 +1,67 @@
+"""The process that runs cells on a Jupyter Server's machine. The relay starts it.
+
+It is the same kernel as a local one, but takes its cells from a socket.
+"""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from jupyter_client.session import Session
+
+from . import frames, kernel, process, shell
+from .host import Host
+
+_PR_SET_PDEATHSIG = 1
+
+
+class Cells(asyncio.Protocol):
+    """Runs each cell that comes, and sends its reply."""
+
+    def __init__(self, runner: kernel.Kernel) -> None:
+        self._kernel = runner
+        self._received = bytearray()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self._received += data
+        while (frame := frames.take(self._received)) is not None:
+            self._kernel.handle(self._run(json.loads(frame)))
+
+    async def _run(self, request: dict[str, Any]) -> None:
+        try:
+            reply = await self._kernel.do_execute(request["code"], cell_meta=request["metadata"])
+            self._transport.write(frames.encode(reply))
+        except BaseException:
+            kernel.die()
+
+
+def main(folder: str, *descriptors: str) -> NoReturn:
+    """Serves the launcher until it hangs up."""
+    if sys.platform == "linux":
+        # A cell that never yields would not see its sockets close.
+        process.libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    host, cells, requests = sockets = [socket.socket(fileno=int(it)) for it in descriptors]
+    for each in sockets:
+        each.set_inheritable(False)
+    os.register_at_fork(after_in_child=partial(process.blank, cells.fileno()))
+    the_shell = shell.create(Path(folder))
+    kernel.warm_up(the_shell)
+    shell.settle(the_shell)
+
+    async def start() -> None:
+        runner = kernel.Kernel.instance(session=Session())
+        await kernel.connect(runner, host, requests)
+        await asyncio.get_running_loop().create_unix_connection(lambda: Cells(runner), sock=cells)
+        Host.current.send({"ready": True, "home": os.getcwd(), "folder": folder})
+
+    kernel.run_forever(os.dup(1), start)
