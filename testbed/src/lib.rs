@@ -6,6 +6,7 @@
 mod bed;
 pub mod eval;
 mod installs;
+mod jupyter;
 mod model;
 mod npm;
 mod process;
@@ -14,6 +15,7 @@ mod request;
 mod scenario;
 
 pub use bed::Bed;
+pub use jupyter::Jupyter;
 pub use model::Model;
 pub use nix::sys::signal::Signal;
 pub use process::{Run, Running, descendants, eventually, is_alive};

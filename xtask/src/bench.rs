@@ -7,6 +7,7 @@ mod import;
 mod kernel;
 mod models;
 mod peers;
+mod remote;
 mod sandbox;
 mod sidecar;
 mod workbench;
@@ -67,6 +68,7 @@ pub fn run(args: Args) -> Result<()> {
     let all = [
         agents::ALL,
         kernel::ALL,
+        remote::ALL,
         models::ALL,
         sandbox::ALL,
         distro::ALL,

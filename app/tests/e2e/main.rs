@@ -8,6 +8,7 @@ mod distro;
 mod front;
 mod kernel;
 mod models;
+mod remote;
 mod sandbox;
 mod sidecar;
 mod workbench;
