@@ -1,6 +1,6 @@
 //! Real Jupyter servers on loopback. They are installed once, in the cache.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
@@ -10,12 +10,8 @@ use serde_json::{Value, json};
 use crate::{Bed, Running};
 
 /// Nothing of DASHR's is among these, not even cloudpickle.
-const PACKAGES: [&str; 4] = [
-    "ipykernel==7.4.0",
-    "jupyter-kernel-gateway==3.0.1",
-    "jupyter-server==2.21.3",
-    "trustme==1.2.1",
-];
+const PACKAGES: &str =
+    "ipykernel==7.4.0 jupyter-kernel-gateway==3.0.1 jupyter-server==2.21.3 trustme==1.2.1";
 
 /// A server, which is killed when this is dropped. Its kernels then exit by themselves.
 pub struct Jupyter {
@@ -45,29 +41,10 @@ impl Jupyter {
 
     /// The Python that the servers run on.
     pub fn python(bed: &Bed) -> PathBuf {
-        Self::environment(bed, "jupyter", &PACKAGES).join("bin/python")
-    }
-
-    /// A virtual environment with these packages.
-    pub fn environment(bed: &Bed, name: &str, packages: &[&str]) -> PathBuf {
-        let folder = PathBuf::from(&bed.env["DASHR_CACHE"]).join("test-servers").join(name);
-        fs::create_dir_all(&folder).unwrap();
-        let lock = File::create(folder.with_extension("lock")).unwrap();
-        lock.lock().unwrap();
-        let (stamp, wanted) = (folder.join("installed"), packages.join("\n"));
-        if fs::read_to_string(&stamp).ok().as_ref() != Some(&wanted) {
-            bed.spawn(bed.program("python3").args(["-m", "venv", "--clear"]).arg(&folder))
-                .wait()
-                .exits(0);
-            bed.spawn(bed.program(folder.join("bin/pip")).arg("install").args(packages))
-                .wait()
-                .exits(0);
-            // An optional checker of jsonschema's, whose import is half of a server's start.
-            let uninstall = ["uninstall", "--yes", "rfc3987-syntax"];
-            bed.spawn(bed.program(folder.join("bin/pip")).args(uninstall)).wait().exits(0);
-            fs::write(stamp, wanted).unwrap();
-        }
-        folder
+        // An optional checker of jsonschema's, whose import is half of a server's start.
+        let remove = "bin/pip uninstall --yes rfc3987-syntax";
+        let install = format!("python3 -m venv . && bin/pip install {PACKAGES} && {remove}");
+        bed.installed(&install).join("bin/python")
     }
 
     /// Writes a preset whose `jupyter` row has this config, and returns its path.

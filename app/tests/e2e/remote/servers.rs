@@ -66,8 +66,7 @@ fn kernel_gateway_runs_cells_and_tools() {
 #[test]
 fn an_older_ipykernel_works_and_saves_classes_if_it_has_cloudpickle() {
     let bed = bed();
-    let packages = ["cloudpickle==3.1.3", "ipykernel==6.29.5", "ipython==8.39.0"];
-    let python = Jupyter::environment(&bed, "ipykernel-6", &packages).join("bin/python");
+    let python = bed.python_with("cloudpickle==3.1.3 ipykernel==6.29.5 ipython==8.39.0");
     let install = ["-m", "ipykernel", "install", "--user", "--name", "older"];
     bed.spawn(bed.program(python).args(install)).wait().exits(0);
     let server = Jupyter::server(&bed, "server", &[]);
