@@ -33,7 +33,7 @@ pub struct Args {
     /// Leave out a core of matrix.yml; repeatable
     #[arg(long, value_name = "NAME")]
     without: Vec<String>,
-    /// Fail, even in a shallow clone, if a core's commit is missing
+    /// Fail if a core's commit is missing
     #[arg(long)]
     strict: bool,
     /// Pin the first core of matrix.yml to this revision, and run nothing

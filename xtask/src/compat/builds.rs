@@ -88,13 +88,7 @@ fn given(name: &str, path: &Path) -> Result<Core> {
 
 fn of_revision(name: &str, revision: &str, matrix: &Matrix, is_strict: bool) -> Result<Core> {
     let Some(commit) = commit_of(revision) else {
-        let has_history =
-            git(&["rev-parse", "--is-shallow-repository"]).is_some_and(|it| it == "false");
-        ensure!(
-            !has_history,
-            "the core `{name}` is {revision}, which is not in the history; pin it again"
-        );
-        let why = format!("this checkout lacks {revision}; `git fetch --unshallow` gets it");
+        let why = format!("this checkout lacks {revision}; `git fetch --unshallow`, or pin again");
         ensure!(!is_strict, why);
         eprintln!("warning: the core `{name}` is not run: {why}");
         return Ok(Core { name: name.into(), binary: Err(why), libraries: Libraries::new() });

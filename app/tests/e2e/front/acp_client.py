@@ -5,8 +5,8 @@ import json
 import os
 import sys
 
-from acp import PROTOCOL_VERSION, spawn_agent_process, text_block
-from acp.schema import AllowedOutcome, RequestPermissionResponse
+from acp import PROTOCOL_VERSION, spawn_agent_process
+from acp.schema import AllowedOutcome, RequestPermissionResponse, TextContentBlock
 
 seen = []
 
@@ -21,13 +21,17 @@ class Editor:
         return RequestPermissionResponse(outcome=outcome)
 
 
+def text(words):
+    return [TextContentBlock(text=words)]
+
+
 async def main():
     here = os.getcwd()
     async with spawn_agent_process(Editor(), *sys.argv[1:], env=os.environ) as (agent, _):
         await agent.initialize(protocol_version=PROTOCOL_VERSION)
         session = (await agent.new_session(cwd=here, mcp_servers=[])).session_id
-        first = await agent.prompt(session_id=session, prompt=[text_block("Move the tide.")])
-        second = asyncio.create_task(agent.prompt(session_id=session, prompt=[text_block("More.")]))
+        first = await agent.prompt(session_id=session, prompt=text("Move the tide."))
+        second = asyncio.create_task(agent.prompt(session_id=session, prompt=text("More.")))
         while "Half" not in str(seen) and not second.done():
             await asyncio.sleep(0.02)
         await agent.cancel(session_id=session)
