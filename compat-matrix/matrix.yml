@@ -4,7 +4,7 @@ version: 1
 cores:
   # `cargo xtask compat --pin HEAD` moves it.
   - name: pinned
-    revision: "1012e39ce5f94ab9beb01ac906aae5f373d4559a"
+    revision: "da3eeaff0e363b77a68521643cc19cccefe0f39d"
 
 rows:
   - preset: community
