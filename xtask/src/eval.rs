@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use dashr_testbed::Bed;
 use dashr_testbed::eval::{TASKS, Trial};
 
@@ -22,6 +22,9 @@ pub struct Args {
     /// The most steps of one task
     #[arg(long, default_value_t = 20)]
     max_steps: u32,
+    /// A file to give the model as the user's own AGENTS.md
+    #[arg(long, value_name = "FILE")]
+    instructions: Option<PathBuf>,
     /// Use this binary, instead of building one
     #[arg(long, value_name = "PATH")]
     dashr: Option<PathBuf>,
@@ -44,6 +47,8 @@ pub fn run(args: Args) -> Result<()> {
     }
     let binary =
         args.dashr.map_or_else(|| project::build(false), |path| Ok(path.canonicalize()?))?;
+    let instructions =
+        args.instructions.map(std::fs::read).transpose().context("--instructions")?;
     let transcripts = args.transcripts.unwrap_or(project::target().join("eval"));
     std::fs::create_dir_all(&transcripts)?;
     let flags = [
@@ -65,6 +70,9 @@ pub fn run(args: Args) -> Result<()> {
         for task in &tasks {
             let mut bed = Bed::new(&binary);
             bed.env.extend(std::env::vars().filter(|(name, _)| name.ends_with("_API_KEY")));
+            if let Some(text) = &instructions {
+                bed.write(bed.home.join("AGENTS.md"), text);
+            }
             let score = task.attempt(&Trial { bed: &bed, preset, flags: &flags });
             std::fs::write(
                 transcripts.join(format!("{}-{}.jsonl", preset.replace('/', "_"), task.name)),

@@ -102,6 +102,7 @@ fn a_traceback_is_plain_and_says_what_to_do() {
         ("read('a')['text']", "An `await` is missing"),
         ("await read('absent.txt')", "ToolCallError: read failed with NOT_FOUND"),
         ("def f(:", "SyntaxError"),
+        ("print(f", "The cell stops short"),
         ("%no_such_magic", "UsageError"),
         ("exit()", "SystemExit"),
         ("raise ExceptionGroup('both', [KeyError(1), OSError(2)])", "OSError: 2"),

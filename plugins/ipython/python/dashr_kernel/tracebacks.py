@@ -53,11 +53,15 @@ def _remedy(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError):
         package = (error.name or "NAME").partition(".")[0]
         return (
-            f"To get a package, run `%pip install {package}` in a cell (its name on PyPI may "
-            "differ). Run a project's own code in its own environment, through the shell."
+            "Call `ipython` again. Use the standard library, or begin the cell with "
+            f"`%pip install {package}` (its name on PyPI may differ). Run a project's own code in "
+            "its own environment, through the shell."
         )
     if type(error) is RuntimeError and ("running event loop" in str(error) or _is_nested(error)):
-        return "A cell already runs in an event loop: write `await f()` at its top level."
+        return "A cell already runs in an event loop: write `await f()`, not `asyncio.run(f())`."
+    if isinstance(error, SyntaxError) and error.msg == "incomplete input":
+        # Small models leave a quote unescaped, and the server then closes the JSON string there.
+        return "The cell stops short. If a `\"` in it ended the JSON string, use `'` instead."
     if type(error) in (TypeError, AttributeError) and "'coroutine'" in str(error):
         return "An `await` is missing: write `(await f(...))[key]`, or assign `await f(...)` first."
     return ""
