@@ -39,6 +39,7 @@ impl Bed {
     /// beside the binary.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let binary = binary.into();
+        crate::process::keep_ignored_signals_from_children();
         let scratch = tempfile::Builder::new().prefix("dashr-bed-").tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         let cache = std::env::var_os("DASHR_CACHE")

@@ -228,3 +228,23 @@ pub fn descendants(ancestor: u32) -> Vec<u32> {
     }
     found.into_iter().skip(1).filter(|pid| is_alive(*pid)).collect()
 }
+
+/// A program inherits the signals that its parent ignores, as under `nohup` or `&`, but not those
+/// that its parent handles. Tests send both of these, so we handle them where we ignored them.
+#[allow(unsafe_code)]
+pub(crate) fn keep_ignored_signals_from_children() {
+    use nix::sys::signal::{SigHandler, signal};
+    extern "C" fn do_nothing(_: i32) {}
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        for each in [Signal::SIGHUP, Signal::SIGINT] {
+            // SAFETY: the handler does nothing, and the other is the one that was there.
+            unsafe {
+                let previous = signal(each, SigHandler::Handler(do_nothing)).unwrap();
+                if !matches!(previous, SigHandler::SigIgn) {
+                    signal(each, previous).unwrap();
+                }
+            }
+        }
+    });
+}

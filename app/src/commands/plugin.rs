@@ -241,6 +241,11 @@ async fn check(
             .iter()
             .try_for_each(|verdict| stdout::line(describe(verdict, !cores.is_empty())))?;
     }
+    // The report may be going to a file, and an exit that is not 0 has its cause on stderr.
+    if let Some(first) = verdicts.iter().find(|verdict| verdict.outcome != Outcome::Pass) {
+        let cause = first.reason.as_deref().and_then(|it| it.lines().next()).unwrap_or_default();
+        diagnostics::line(format_args!("error: {} did not pass: {cause}", first.name));
+    }
     let has = |outcome| verdicts.iter().any(|verdict| verdict.outcome == outcome);
     Ok(if has(Outcome::Fail) {
         diagnostics::FAILED.into()

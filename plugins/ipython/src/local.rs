@@ -60,9 +60,16 @@ impl Local {
                 None => {}
             }
             *current = None;
-            let started =
-                async { Template::start(&*self.sandbox, &self.environment.ready().await?).await };
-            *current = Some(started.await.map(Arc::new));
+            *current = Some(self.start_template().await.map(Arc::new));
+        }
+    }
+
+    /// A start that was killed from outside looks like a broken environment, so there are two tries.
+    async fn start_template(&self) -> Result<Template> {
+        let environment = self.environment.ready().await?;
+        match Template::start(&*self.sandbox, &environment).await {
+            Ok(template) => Ok(template),
+            Err(_) => Template::start(&*self.sandbox, &environment).await,
         }
     }
 

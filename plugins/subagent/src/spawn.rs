@@ -179,7 +179,7 @@ impl Family {
         })
     }
 
-    /// Starts a child and sends its prompt. If that fails, there is no child.
+    /// Starts a child and sends its prompt. If that fails, no child is running.
     async fn start_child(
         &self,
         parent: &Agent,
@@ -187,8 +187,9 @@ impl Family {
         cancel: &Cancel,
     ) -> Result<(Agent, Option<String>)> {
         let (ctx, lifetime) = self.context_of(&parent.id)?.child("child").await?;
-        let fork = (brief.origin == Origin::Fork)
-            .then(|| Fork::new(&parent.id).with_open_call_result(FORK_RESULT.to_owned()));
+        let is_fork = brief.origin == Origin::Fork;
+        let fork =
+            is_fork.then(|| Fork::new(&parent.id).with_open_call_result(FORK_RESULT.to_owned()));
         let session = NewSession::new()
             .with_parent(parent.id.clone())
             .with_label(&brief.label)
@@ -207,7 +208,8 @@ impl Family {
             Err(error) => error,
         };
         lifetime.dispose().await;
-        if let Some(id) = created {
+        // A fork's log has an event by now, which front ends have been shown, so it stays.
+        if let Some(id) = created.filter(|_| !is_fork) {
             // An empty session has removed itself already.
             drop(self.sessions.remove(&id).await);
         }

@@ -188,5 +188,7 @@ fn a_check_gives_a_verdict_for_each_core() {
         (&json!("fail"), &json!(["load"]))
     );
     assert_eq!(verdicts[1]["outcome"], "not-run");
-    has(&bed.dashr(&["plugin", "check", "bsah"]).exits(2).stdout, &["did you mean `bash`?"]);
+    let unknown = bed.dashr(&["plugin", "check", "bsah"]).exits(2);
+    has(&unknown.stdout, &["did you mean `bash`?"]);
+    has(&unknown.stderr, &["bsah did not pass", "did you mean `bash`?"]);
 }
