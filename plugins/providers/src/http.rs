@@ -146,7 +146,9 @@ impl Stream {
         let opening = String::from_utf8_lossy(self.opening.as_deref().unwrap_or_default());
         let is_framing = |line: &str| {
             let starts = [":", "event:", "data:", "id:", "retry:"];
-            line.trim().is_empty() || starts.iter().any(|start| line.starts_with(start))
+            // A stream may be cut within a field's name.
+            let fits = |start: &&str| line.starts_with(start) || start.starts_with(line);
+            line.trim().is_empty() || starts.iter().any(fits)
         };
         if !opening.trim_start_matches('\u{feff}').lines().all(is_framing) {
             let error = failure::of_response(None, &HeaderMap::new(), &opening);

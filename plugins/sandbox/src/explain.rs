@@ -46,7 +46,7 @@ pub fn refusal(sandbox: &Confined, path: &Utf8Path) -> String {
     } else if sandbox.layout.protected.iter().any(|own| path.starts_with(own)) {
         return format!("{path} is DASHR's own state, which the sandbox protects. {HOW_TO_ASK}");
     } else {
-        ("it is outside the sandbox's writable folders", "--add-dir")
+        ("it is outside the sandbox's writable folders, so use the workspace", "--add-dir")
     };
     format!("{path} cannot be written: {why}. {HOW_TO_ASK}, or ask them to start with {flag}")
 }

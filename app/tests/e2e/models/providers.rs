@@ -124,13 +124,14 @@ fn passing_failures_are_tried_again_and_leave_no_trace_in_the_history() {
     let bed = bed();
     let touch = || call("write", json!({"file_path": "ran.txt", "content": ""}));
     let flags = [&QUICK[..], &["--set=providers.idle_timeout=1"]].concat();
-    let failures = [error(503, "Busy"), touch().hanging(), raw(["data: {\"cho\n\n"]), say("")];
+    let failures =
+        [error(503, "Busy"), touch().hanging(), raw(["data: {\"cho\n\n"]), raw(["dat"]), say("")];
     let run = bed.run(failures, &flags);
     assert!(!bed.exists("ran.txt"));
     assert!(run.requests.iter().all(|request| request.raw == run.requests[0].raw));
-    has(&run.stderr, &["Retry 1 of 5", "Busy", "silent for 1 s", "Retry 4 of 5"]);
+    has(&run.stderr, &["Retry 1 of 5", "Busy", "silent for 1 s", "Retry 5 of 5"]);
     let log = bed.log(run.session());
-    assert_eq!(log.iter().filter(|event| event["type"] == "llm/retry").count(), 4);
+    assert_eq!(log.iter().filter(|event| event["type"] == "llm/retry").count(), 5);
 
     let run = bed.start(Arc::new(|_| error(500, "Broken")), &QUICK).wait().exits(1);
     assert_eq!(run.requests.len(), 6);
