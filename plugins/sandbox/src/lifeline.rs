@@ -36,13 +36,16 @@ impl Lifeline {
         Ok(Self { writer, address })
     }
 
-    /// Cuts the line with a byte, which tells readers that the launcher lives, and waits until
-    /// the last of them has gone.
-    pub fn cut_and_wait(mut self) -> io::Result<()> {
+    /// Cuts the line with a byte, which tells readers that the launcher lives.
+    pub fn cut(&mut self) -> io::Result<()> {
         // With no reader at all, writing would raise SIGPIPE.
-        let Some(reader) = self.address.open() else { return Ok(()) };
-        self.writer.write_all(b".")?;
-        drop(reader);
+        let Some(_reader) = self.address.open() else { return Ok(()) };
+        self.writer.write_all(b".")
+    }
+
+    /// Cuts the line, and waits until the last of its readers has gone.
+    pub fn cut_and_wait(mut self) -> io::Result<()> {
+        self.cut()?;
         let mut no_readers = [PollFd::new(self.writer.as_fd(), PollFlags::empty())];
         while poll(&mut no_readers, PATIENCE_MS) == Err(nix::Error::EINTR) {}
         Ok(())

@@ -112,7 +112,7 @@ impl Confined {
         }
         let narrowed = breadth(&policy.mode) < breadth(&before.mode);
         if narrowed {
-            self.state.lock().leftovers = Lifeline::new()?;
+            std::mem::replace(&mut self.state.lock().leftovers, Lifeline::new()?).cut()?;
         }
         self.ctx.emit(PolicyChanged::new(policy, narrowed)).await;
         Ok(())

@@ -15,6 +15,10 @@ fn daemon(bed: &Bed) -> u32 {
     bed.read("pid").trim().parse().unwrap()
 }
 
+fn has_no_scratch(bed: &Bed) -> bool {
+    bed.root.join("tmp").read_dir().unwrap().count() == 0
+}
+
 #[test]
 fn nothing_is_left_however_the_launcher_ends() {
     for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGKILL] {
@@ -27,10 +31,25 @@ fn nothing_is_left_however_the_launcher_ends() {
         assert!(pids.len() >= 4 && is_alive(daemon(&bed)), "{pids:?}");
         running.signal(signal);
         running.wait();
-        eventually("the processes to end", || !pids.iter().copied().any(is_alive));
-        eventually("the scratch folder to go", || {
-            bed.root.join("tmp").read_dir().unwrap().count() == 0
+        eventually(&format!("{pids:?} to end on {signal}"), || !pids.iter().copied().any(is_alive));
+        eventually(&format!("the scratch folder to go on {signal}"), || has_no_scratch(&bed));
+    }
+}
+
+/// Which of the keeper and its stand-in runs first is up to the scheduler, hence the rounds.
+#[test]
+fn one_keeper_is_enough_to_clear_up_after_a_killed_launcher() {
+    for command in [DAEMON, "echo $$ > pid; sleep 600"].repeat(5) {
+        let bed = bed();
+        let never = Reply::from_fn(|_| {
+            std::thread::sleep(std::time::Duration::from_secs(5));
+            say(DONE)
         });
+        let mut running = bed.start(script([bash(command), never]), &["--preset", "minimal"]);
+        let requests = if command == DAEMON { 2 } else { 1 };
+        running.until("the command", |it| bed.exists("pid") && it.requests().len() == requests);
+        running.signal(Signal::SIGKILL);
+        eventually(&format!("the scratch folder to go after `{command}`"), || has_no_scratch(&bed));
     }
 }
 

@@ -36,7 +36,8 @@ pub fn run(plan: &Plan, mut link: UnixStream, inherited: &[RawFd]) -> io::Result
     unistd::setsid()?;
     prctl::set_child_subreaper(true)?;
     let Some(command) = fork()? else { exit_after(become_command(plan)) };
-    let watched = release(inherited).and_then(|()| watch(plan, command, link, &lifeline));
+    // The link stays open to the end, as the stand-in takes its closing for our death.
+    let watched = release(inherited).and_then(|()| watch(plan, command, &mut link, &lifeline));
     kill_descendants();
     if let (Ok(Ending::LauncherDied), Some(scratch)) = (&watched, &plan.scratch) {
         let _ = std::fs::remove_dir_all(scratch);
@@ -58,7 +59,14 @@ enum Ending {
     LauncherDied,
 }
 
-fn watch(plan: &Plan, command: Pid, link: UnixStream, lifeline: &File) -> io::Result<Ending> {
+impl Ending {
+    /// A launcher that lives cuts a line with a byte.
+    fn of(cut: PollFlags) -> Self {
+        if cut.contains(PollFlags::POLLIN) { Self::Ordinary } else { Self::LauncherDied }
+    }
+}
+
+fn watch(plan: &Plan, command: Pid, link: &mut UnixStream, lifeline: &File) -> io::Result<Ending> {
     let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
     let leftovers = plan.leftovers.open();
     let mut link = Some(link);
@@ -69,8 +77,9 @@ fn watch(plan: &Plan, command: Pid, link: UnixStream, lifeline: &File) -> io::Re
             return Ok(Ending::Ordinary);
         };
         match wait_for([lifeline.as_fd(), deaths.as_fd(), owner].map(Some))? {
-            [Some(cut), ..] if cut.contains(PollFlags::POLLIN) => return Ok(Ending::Ordinary),
-            [Some(_), ..] => return Ok(Ending::LauncherDied),
+            [Some(cut), ..] => return Ok(Ending::of(cut)),
+            // A dying launcher's pipes close one by one, in any order.
+            [_, _, Some(cut)] if link.is_none() => return Ok(Ending::of(cut)),
             [_, _, Some(_)] => {
                 if let Some(link) = &mut link
                     && link.read_exact(&mut [0]).is_ok()
@@ -91,9 +100,9 @@ fn watch(plan: &Plan, command: Pid, link: UnixStream, lifeline: &File) -> io::Re
             _ => {}
         });
         if let Some((code, signal)) = ended
-            && let Some(mut link) = link.take()
+            && let Some(link) = link.take()
         {
-            Report { code, signal, has_leftovers }.send(&mut link);
+            Report { code, signal, has_leftovers }.send(link);
         }
         if !has_leftovers {
             return Ok(Ending::Ordinary);
