@@ -27,7 +27,7 @@ pub fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
         let copied = match () {
             () if kind.is_dir() => copy_folder(&entry.path(), &target),
             () if kind.is_file() && entry.file_name() != LOG_FILE => {
-                fs::copy(entry.path(), target).map(drop)
+                copy_file(&entry.path(), &target)
             }
             () => Ok(()),
         };
@@ -37,4 +37,28 @@ pub fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
         })?;
     }
     Ok(())
+}
+
+/// Keeps the file's time. By the time of its index, git tells which of the checkpoints' files may
+/// have changed within the second in which it saw them.
+fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
+    let modified = from.metadata()?.modified()?;
+    fs::copy(from, to)?;
+    File::open(to)?.set_modified(modified)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, UNIX_EPOCH};
+
+    use super::*;
+
+    #[test]
+    fn a_copy_keeps_its_time() {
+        let (original, fork) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let time = UNIX_EPOCH + Duration::new(1_000_000_000, 5_000);
+        File::create(original.path().join("index")).unwrap().set_modified(time).unwrap();
+        copy_folder(original.path(), fork.path()).unwrap();
+        assert_eq!(fork.path().join("index").metadata().unwrap().modified().unwrap(), time);
+    }
 }
