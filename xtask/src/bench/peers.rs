@@ -3,6 +3,7 @@
 //! The task installs what it needs, and then runs itself again in namespaces of its own, where
 //! loopback is the only network and no process can outlive it.
 
+mod chart;
 mod contender;
 mod install;
 mod report;
@@ -33,6 +34,9 @@ pub struct Args {
     /// Where the peers are kept, about 1 GB [default: dashr-peers in your cache folder]
     #[arg(long, value_name = "DIR", requires = "peers")]
     install_in: Option<PathBuf>,
+    /// Also draw the ratios here, as SVG
+    #[arg(long, value_name = "FILE", requires = "peers")]
+    chart: Option<PathBuf>,
     /// Says that this is the run inside the namespaces, and where the Python environment is
     #[arg(long, value_name = "CACHE", hide = true)]
     isolated: Option<PathBuf>,
@@ -44,7 +48,11 @@ pub fn run(args: &Args, setup: &Setup, json: Option<&Path>) -> Result<()> {
     let peers = Peers::at(std::path::absolute(folder)?);
     match &args.isolated {
         None => isolate(args, setup, &peers, json),
-        Some(cache) => measure(args.runs.get(), setup, &peers, cache)?.report(json),
+        Some(cache) => {
+            let verdicts = measure(args.runs.get(), setup, &peers, cache)?.report(json)?;
+            let draw = |path| std::fs::write(path, chart::draw(&verdicts));
+            Ok(args.chart.iter().try_for_each(draw)?)
+        }
     }
 }
 
@@ -65,8 +73,8 @@ fn isolate(args: &Args, setup: &Setup, peers: &Peers, json: Option<&Path>) -> Re
     unshare.args([format!("--runs={}", args.runs), format!("--scale={}", setup.scale)]);
     unshare.arg("--dashr").arg(&setup.binary).arg("--install-in").arg(&peers.folder);
     unshare.arg("--isolated").arg(cache.path());
-    if let Some(json) = json {
-        unshare.arg("--json").arg(json);
+    for (flag, path) in [("--json", json), ("--chart", args.chart.as_deref())] {
+        unshare.args(path.into_iter().flat_map(|path| [Path::new(flag), path]));
     }
     project::run(&mut unshare).context("measuring, which needs user namespaces and iproute2")
 }

@@ -13,20 +13,22 @@ use crate::bench::median;
 
 const PEERS: &[Contender] = &[Pi, Dsh, DshCode, Codex];
 
-/// What is measured, of which DASHR, against the best of which peers, and the most that their ratio
-/// should be.
-const GOALS: [(Measure, Contender, &[Contender], f64); 11] = [
-    (Measure::FirstRequest, Rlm, &[Codex], 0.1),
-    (Measure::Wall, Rlm, &[Codex], 0.15),
-    (Measure::Memory, Standard, PEERS, 0.15),
-    (Measure::Memory, Rlm, PEERS, 0.5),
-    (Measure::Step, Standard, &[Pi], 0.33),
-    (Measure::Step, Rlm, &[Pi], 1.0),
-    (Measure::Calls, Rlm, &[DshCode], 0.1),
-    (Measure::Children, Standard, &[Dsh, DshCode], 0.1),
-    (Measure::Children, Rlm, &[Dsh, DshCode], 1.0),
-    (Measure::RequestBytes, Rlm, &[DshCode], 0.33),
-    (Measure::Size, Rlm, &[Pi], 0.6),
+/// A name, what is measured, of which DASHR, against the best of which peers, and the most that
+/// their ratio should be.
+type Goal = (&'static str, Measure, Contender, &'static [Contender], f64);
+
+const GOALS: [Goal; 11] = [
+    ("start to first request", Measure::FirstRequest, Rlm, &[Codex], 0.1),
+    ("one reply, wall time", Measure::Wall, Rlm, &[Codex], 0.15),
+    ("peak memory, no kernel", Measure::Memory, Standard, PEERS, 0.15),
+    ("peak memory, with a kernel", Measure::Memory, Rlm, PEERS, 0.5),
+    ("a step in standard", Measure::Step, Standard, &[Pi], 0.33),
+    ("a step with a cell", Measure::Step, Rlm, &[Pi], 1.0),
+    ("1,000 tool calls in one program", Measure::Calls, Rlm, &[DshCode], 0.1),
+    ("8 subagents in standard", Measure::Children, Standard, &[Dsh, DshCode], 0.1),
+    ("8 subagents, each with a kernel", Measure::Children, Rlm, &[Dsh, DshCode], 1.0),
+    ("first request, bytes", Measure::RequestBytes, Rlm, &[DshCode], 0.33),
+    ("installed size", Measure::Size, Rlm, &[Pi], 0.6),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,15 +60,15 @@ struct Summary<'a> {
 }
 
 #[derive(Serialize)]
-struct Verdict {
-    figure: &'static str,
+pub struct Verdict {
+    pub figure: &'static str,
     contender: &'static str,
     value: f64,
-    peer: &'static str,
+    pub peer: &'static str,
     peer_value: f64,
-    ratio: f64,
-    goal: f64,
-    met: bool,
+    pub ratio: f64,
+    pub goal: f64,
+    pub met: bool,
 }
 
 impl Measure {
@@ -93,16 +95,16 @@ impl Samples {
         self.values.entry(measure).or_default().entry(contender).or_default().push(value);
     }
 
-    pub fn report(&self, json: Option<&Path>) -> Result<()> {
+    pub fn report(&self, json: Option<&Path>) -> Result<Vec<Verdict>> {
         let verdicts = GOALS.map(|goal| self.judge(goal).context("a goal was not measured"));
         let verdicts = verdicts.into_iter().collect::<Result<Vec<_>>>()?;
         self.print_figures();
-        println!("\n| figure | of | against | ratio | goal |\n|---|---|---|---|---|");
-        for Verdict { figure, contender, peer, ratio, goal, met, .. } in &verdicts {
+        println!("\n| figure | against | ratio | goal |\n|---|---|---|---|");
+        for Verdict { figure, peer, ratio, goal, met, .. } in &verdicts {
             let missed = if *met { "" } else { " **missed**" };
-            println!("| {figure} | {contender} | {peer} | {ratio:.3}{missed} | {goal} |");
+            println!("| {figure} | {peer} | {ratio:.3}{missed} | {goal} |");
         }
-        let Some(path) = json else { return Ok(()) };
+        let Some(path) = json else { return Ok(verdicts) };
         let figures = self.values.keys().flat_map(|measure| {
             Contender::ALL.into_iter().filter_map(|contender| self.summary(*measure, contender))
         });
@@ -116,7 +118,8 @@ impl Samples {
             "figures": figures.collect::<Vec<_>>(),
             "goals": verdicts,
         });
-        Ok(std::fs::write(path, serde_json::to_string_pretty(&all)?)?)
+        std::fs::write(path, serde_json::to_string_pretty(&all)?)?;
+        Ok(verdicts)
     }
 
     fn print_figures(&self) {
@@ -148,16 +151,13 @@ impl Samples {
         })
     }
 
-    fn judge(
-        &self,
-        (measure, contender, peers, goal): (Measure, Contender, &[Contender], f64),
-    ) -> Option<Verdict> {
+    fn judge(&self, (figure, measure, contender, peers, goal): Goal) -> Option<Verdict> {
         let ours = self.summary(measure, contender)?;
         let peers = peers.iter().filter_map(|peer| self.summary(measure, *peer));
         let best = peers.min_by(|a, b| a.median.total_cmp(&b.median))?;
         let ratio = ours.median / best.median;
         Some(Verdict {
-            figure: ours.figure,
+            figure,
             contender: ours.contender,
             value: ours.median,
             peer: best.contender,
