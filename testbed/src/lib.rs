@@ -5,6 +5,7 @@
 
 mod bed;
 pub mod eval;
+pub mod fuzz;
 mod installs;
 mod jupyter;
 mod model;

@@ -1,4 +1,5 @@
 mod failures;
+mod fuzz;
 mod replies;
 mod requests;
 

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use dashr_testbed::{Signal, Value, json};
+use dashr_testbed::{Signal, Value, fuzz, json};
 use fastrand::Rng;
 
 use super::import::{log_of, request, text};
@@ -67,10 +67,9 @@ fn an_import_that_is_stopped_leaves_no_session() {
 
 #[test]
 fn no_damage_panics_or_leaves_half_a_session() {
-    let (bed, mut accepted) = (bed(), 0);
-    let seeds = 80;
-    for seed in 0..seeds {
-        let run = import(&bed, damaged(&mut Rng::with_seed(seed)));
+    let (bed, mut accepted, mut refused) = (bed(), 0, 0);
+    for (seed, mut random) in fuzz::seeds(80) {
+        let run = import(&bed, damaged(&mut random));
         assert!(!run.stderr.contains("panic"), "seed {seed}: {}", run.stderr);
         if run.code == Some(0) {
             accepted += 1;
@@ -85,56 +84,31 @@ fn no_damage_panics_or_leaves_half_a_session() {
                 bed.run([], &["--preset", "standard", "--resume", id]);
             }
         } else {
+            refused += 1;
             assert_eq!(run.code, Some(2), "seed {seed}: {}", run.stderr);
             has(&run.stderr, &["cannot import log: "]);
         }
         assert_eq!(folders(&bed), accepted, "seed {seed}");
     }
-    assert!((15..seeds as usize - 15).contains(&accepted), "{accepted} were accepted");
+    assert!(accepted.min(refused) >= 15, "{accepted} were accepted, and {refused} refused");
 }
 
-/// A sample with a few faults: in its values, its lines or its bytes.
+/// A sample with a few faults, in its values and their order or in its bytes.
 fn damaged(random: &mut Rng) -> Vec<u8> {
     let sample = if random.bool() { TOOLS_LOG } else { CODE_LOG };
     let mut lines: Vec<Value> = sample.lines().map(|it| it.parse().unwrap()).collect();
-    let kind = random.usize(..4);
-    for _ in 0..random.usize(1..5) {
-        let (a, b) = (random.usize(..lines.len()), random.usize(..lines.len()));
-        match kind {
-            0 => spoil(&mut lines[a], random),
-            1 => {
-                // Without seqs, nothing gives the new order away.
-                for line in lines.iter_mut().filter_map(Value::as_object_mut) {
-                    line.retain(|key, _| !key.starts_with("seq"));
-                }
-                lines.swap(a, b);
-            }
-            _ => {}
+    let is_in_bytes = random.u8(..4) == 0;
+    if !is_in_bytes {
+        // Without seqs, nothing gives a new order away.
+        for line in lines.iter_mut().filter_map(Value::as_object_mut) {
+            line.retain(|key, _| !key.starts_with("seq"));
         }
+        fuzz::values(&mut lines, random);
     }
     let text: String = lines.iter().map(|line| format!("{line}\n")).collect();
     let mut bytes = if random.bool() { frames(&text).concat() } else { text.into_bytes() };
-    let at = random.usize(..bytes.len());
-    match kind {
-        2 => bytes[at] ^= 1 << random.u8(..8),
-        3 => bytes.truncate(at),
-        _ => {}
+    if is_in_bytes {
+        fuzz::bytes(&mut bytes, random);
     }
     bytes
-}
-
-/// Puts something unexpected in the place of a part of a value.
-fn spoil(value: &mut Value, random: &mut Rng) {
-    let parts: Vec<&mut Value> = match value {
-        Value::Object(fields) => fields.values_mut().collect(),
-        Value::Array(items) => items.iter_mut().collect(),
-        _ => Vec::new(),
-    };
-    match random.choice(parts) {
-        Some(part) if random.u8(..5) > 0 => spoil(part, random),
-        _ => {
-            let odd = [json!(null), json!(u64::MAX), json!(-1), json!(""), json!([]), json!({})];
-            *value = random.choice(odd).unwrap();
-        }
-    }
 }

@@ -3,6 +3,7 @@
 mod cells;
 mod children;
 mod environment;
+mod frames;
 mod functions;
 mod interrupts;
 mod person;

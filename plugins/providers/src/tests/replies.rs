@@ -5,17 +5,21 @@ use dashr_sdk::prelude::*;
 use super::{api, model};
 use crate::http::Stream;
 
-/// Reads a body whole and byte by byte, which must make no difference.
 pub fn read(vendor: &str, body: &str) -> Result<Reply> {
+    read_bytes(vendor, body.as_bytes())
+}
+
+/// Reads a body whole and byte by byte, which must make no difference.
+pub fn read_bytes(vendor: &str, body: &[u8]) -> Result<Reply> {
     let in_pieces = |size| {
         let mut stream = Stream::new(api(vendor).reader());
-        for piece in body.as_bytes().chunks(size) {
+        for piece in body.chunks(size) {
             stream.push(piece)?;
         }
         stream.finish()?.finish(&model(vendor), api(vendor))
     };
     let whole = in_pieces(usize::MAX);
-    assert_eq!(outline(&whole), outline(&in_pieces(1)), "{body}");
+    assert_eq!(outline(&whole), outline(&in_pieces(1)), "{}", String::from_utf8_lossy(body));
     whole
 }
 

@@ -9,7 +9,7 @@ use crate::config::Settings;
 use crate::images::{Gallery, Pictures, Piece};
 use crate::vendors::Thinking;
 
-fn write_with(model: &Model, messages: &[Arc<Message>], pictures: &Pictures) -> Value {
+pub fn write_with(model: &Model, messages: &[Arc<Message>], pictures: &Pictures) -> Value {
     let tool = WireTool::new("f", "Does it.", json!({"type": "object"}));
     let body = api(&model.provider).write(&Prompt {
         session: "session",
