@@ -8,6 +8,8 @@ mod distro;
 mod front;
 mod kernel;
 mod models;
+mod mounted;
+mod release;
 mod remote;
 mod sandbox;
 mod sidecar;

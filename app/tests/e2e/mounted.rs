@@ -1,5 +1,7 @@
-//! The `standard` preset mounted in this process, for services that no headless run reaches.
+//! A shipped preset mounted in this process, for services that no headless run reaches.
 //! Commands are still supervised and confined by the real binary.
+
+use std::collections::VecDeque;
 
 use dashr_distro::{Override, Selection, Tree};
 use dashr_registry::Registry;
@@ -24,14 +26,18 @@ pub struct Mounted {
 /// Gives the answers that a test has lined up, and keeps the questions.
 #[derive(Default)]
 pub struct Person {
-    pub answers: Mutex<Vec<&'static str>>,
-    pub questions: Mutex<Vec<Question>>,
+    pub answers: Mutex<VecDeque<&'static str>>,
+    pub asked: Mutex<Vec<Question>>,
 }
 
 struct Launcher(Paths);
 
 impl Mounted {
     pub async fn new(bed: &Bed) -> Self {
+        Self::start(bed, "standard", None).await
+    }
+
+    pub async fn start(bed: &Bed, preset: &str, resume: Option<String>) -> Self {
         let utf8 = |path: &std::path::Path| Utf8PathBuf::try_from(path.to_owned()).unwrap();
         let cache = bed.env["DASHR_CACHE"].as_str();
         let paths = Paths::new(utf8(&bed.work), utf8(&bed.home), cache, utf8(&bed.binary));
@@ -43,10 +49,10 @@ impl Mounted {
         let url = format!("llm.base_url={}/v1", bed.model.url());
         let settings = ["llm.model=compat/mock", &url, "llm.context_window=200000"];
         let overrides = settings.map(|setting| Override::set(setting).unwrap()).into();
-        let selection = Selection { overrides, ..Selection::of("standard") };
+        let selection = Selection { overrides, ..Selection::of(preset) };
         tree.reconcile(dashr_distro::plan(&paths, &selection).await.unwrap()).await.unwrap();
         let agents = ctx.optional::<dyn Agents>().await.unwrap().unwrap();
-        let agent = agents.start(&ctx, Start::new()).await.unwrap();
+        let agent = agents.start(&ctx, Start::new().with_resume(resume)).await.unwrap();
         Self { ctx, agent, person, registry, _tree: tree }
     }
 
@@ -69,7 +75,7 @@ impl Mounted {
         assert_eq!(outcome.status, Status::Completed, "{outcome:?}");
     }
 
-    pub async fn close(self) {
+    pub async fn close(&self) {
         self.registry.clear().await;
     }
 }
@@ -92,7 +98,7 @@ impl User for Person {
     }
 
     async fn ask(&self, question: Question, _: Cancel) -> Result<String> {
-        self.questions.lock().push(question);
-        Ok(self.answers.lock().remove(0).to_owned())
+        self.asked.lock().push(question);
+        Ok(self.answers.lock().pop_front().expect("one question too many").into())
     }
 }

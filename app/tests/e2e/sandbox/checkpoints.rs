@@ -6,8 +6,8 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::Sessions;
 use dashr_testbed::Bed;
 
-use super::mounted::Mounted;
 use super::{NEW_REPOSITORY, bash, prepare};
+use crate::mounted::Mounted;
 use crate::{bed, has, lacks};
 
 /// The type, mode, name, target and checksum of everything below a folder, less the top `.git`.

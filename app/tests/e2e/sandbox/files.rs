@@ -7,8 +7,8 @@ use dashr_sdk::tools::{Call, Tools};
 use dashr_testbed::{call, json};
 use futures::future::join_all;
 
-use super::mounted::Mounted;
 use super::{NEW_REPOSITORY, flat, prepare, read, write};
+use crate::mounted::Mounted;
 use crate::{bed, has, lacks};
 
 #[test]

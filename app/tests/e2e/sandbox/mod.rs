@@ -3,7 +3,6 @@
 mod checkpoints;
 mod files;
 mod keys;
-mod mounted;
 mod policy;
 mod processes;
 mod shell;

@@ -10,8 +10,8 @@ use dashr_sdk::sandbox::{Mode, Sandbox};
 use dashr_sdk::user::{ALLOW, DENY};
 use dashr_testbed::{call, eventually, is_alive, json, script};
 
-use super::mounted::Mounted;
 use super::{bash, flat, sandboxed, write};
+use crate::mounted::Mounted;
 use crate::{bed, has, lacks};
 
 #[test]
@@ -158,13 +158,13 @@ fn with_nobody_to_ask_an_escalation_is_denied() {
 async fn a_person_sees_the_command_and_decides() {
     let bed = bed();
     let mounted = Mounted::new(&bed).await;
-    *mounted.person.answers.lock() = vec![DENY, ALLOW];
+    mounted.person.answers.lock().extend([DENY, ALLOW]);
     let asking = json!({ "command": "touch ../escaped", "escalate": "it must be there" });
     assert_eq!(mounted.call("bash", asking.clone()).await.unwrap_err().code, Code::Denied);
     assert!(!bed.exists("../escaped"));
     mounted.call("bash", asking).await.unwrap();
     assert!(bed.exists("../escaped"));
-    let question = mounted.person.questions.lock().remove(0);
+    let question = mounted.person.asked.lock().remove(0);
     has(&question.text, &["it must be there"]);
     assert_eq!(question.detail, "touch ../escaped");
     mounted.close().await;

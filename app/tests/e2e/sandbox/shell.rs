@@ -3,8 +3,8 @@
 use dashr_sdk::Code;
 use dashr_testbed::{call, json};
 
-use super::mounted::Mounted;
 use super::{bash, flat};
+use crate::mounted::Mounted;
 use crate::{bed, has, lacks};
 
 #[test]

@@ -1,0 +1,6 @@
+name: coastal
+extends: rlm
+plugins:
+  - id: compaction
+    config:
+      retain_tokens: 100
