@@ -1,12 +1,15 @@
 # What `cargo xtask compat` runs: each row in the working tree and in each of these cores.
 version: 1
 
+# One for each release. None is ever moved or removed.
 cores:
-  # `cargo xtask compat --pin HEAD` moves it.
-  - name: pinned
+  - name: v0.1.0
     revision: "da3eeaff0e363b77a68521643cc19cccefe0f39d"
 
 rows:
+  # Every bundled plugin again, from a library. It is first because it takes longest.
+  - library: dashr-library
+
   - preset: community
   - preset: hybrid
   - preset: minimal

@@ -36,9 +36,6 @@ pub struct Args {
     /// Fail if a core's commit is missing
     #[arg(long)]
     strict: bool,
-    /// Pin the first core of matrix.yml to this revision, and run nothing
-    #[arg(long, value_name = "REVISION")]
-    pin: Option<String>,
     /// Where to write matrix.json, matrix.md and junit.xml [default: target/compat/report]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -75,8 +72,9 @@ struct Line<'a> {
 }
 
 /// What `plugin check --json` says of one plugin.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Verdict {
+    name: String,
     outcome: Outcome,
     reason: Option<String>,
     #[serde(default)]
@@ -84,9 +82,6 @@ struct Verdict {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    if let Some(revision) = &args.pin {
-        return matrix::pin(revision);
-    }
     let (matrix, started) = (Matrix::read()?, Instant::now());
     let cores = builds::cores(&matrix, &args)?;
     let is_wanted =
@@ -124,7 +119,7 @@ fn publish(report: &report::Report, out: &Path, started: Instant) -> Result<()> 
 }
 
 /// Each crate is built against the working tree. Those that should work are also taken as each
-/// pinned core built them, so that an old library meets a new core as well as the other way round.
+/// released core built them, so that an old library meets a new core as well as the other way round.
 fn lines<'a>(
     matrix: &'a Matrix,
     cores: &[Core],
@@ -141,6 +136,7 @@ fn lines<'a>(
             let argument = match &row.subject {
                 Subject::Plugin(name) | Subject::Preset(name) => name.into(),
                 Subject::Crate(folder) => library_of(&own, folder)?,
+                Subject::Library(package) => builds::own_library(package)?,
                 Subject::Npm(_) => row.name().into(),
             };
             lines.push(Line { name: row.name(), row, argument });
@@ -163,10 +159,10 @@ fn check(line: &Line, core: &Core) -> Cell {
         Ok(binary) => ask(binary, &line.argument).unwrap_or_else(|error| Verdict {
             outcome: Outcome::Fail,
             reason: Some(format!("the core gave no verdict: {error}")),
-            notes: Vec::new(),
+            ..Verdict::default()
         }),
         Err(why) => {
-            Verdict { outcome: Outcome::NotRun, reason: Some(why.clone()), notes: Vec::new() }
+            Verdict { outcome: Outcome::NotRun, reason: Some(why.clone()), ..Verdict::default() }
         }
     };
     let incompatible = line.row.incompatible.get(&core.name).cloned();
@@ -202,7 +198,11 @@ fn ask(binary: &Path, argument: &Path) -> Result<Verdict> {
         String::from_utf8_lossy(&output.stderr).trim()
     );
     let worst = verdicts.iter().position(|verdict| verdict.outcome != Outcome::Pass);
-    Ok(verdicts.swap_remove(worst.unwrap_or(0)))
+    let (is_one, mut verdict) = (verdicts.len() == 1, verdicts.swap_remove(worst.unwrap_or(0)));
+    if !is_one {
+        verdict.reason = verdict.reason.map(|reason| format!("{}: {reason}", verdict.name));
+    }
+    Ok(verdict)
 }
 
 /// The results are in the order of the jobs.

@@ -1,7 +1,7 @@
 //! The cores and the libraries of the matrix. All that is built stays in `target/compat`.
 
 use std::collections::BTreeMap;
-use std::env::consts::DLL_EXTENSION;
+use std::env::consts::{DLL_EXTENSION, DLL_PREFIX};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -56,6 +56,13 @@ pub fn library_of(libraries: &Libraries, folder: &str) -> Result<PathBuf> {
     Ok(found.with_context(|| format!("compat-matrix/{folder} builds no library"))?.1.clone())
 }
 
+/// Builds a library of this workspace, beside the launcher so that they share their dependencies.
+pub(super) fn own_library(package: &str) -> Result<PathBuf> {
+    project::run(cargo().args(["build", "--package", "dashr", "--package", package]))?;
+    let file = format!("{DLL_PREFIX}{}.{DLL_EXTENSION}", package.replace('-', "_"));
+    Ok(project::target().join("debug").join(file))
+}
+
 pub(super) fn folder() -> PathBuf {
     project::target().join("compat")
 }
@@ -77,7 +84,7 @@ pub(super) fn cores(matrix: &Matrix, args: &Args) -> Result<Vec<Core>> {
     Ok(cores)
 }
 
-pub(super) fn commit_of(revision: &str) -> Option<String> {
+fn commit_of(revision: &str) -> Option<String> {
     git(&["rev-parse", "--quiet", "--verify", &format!("{revision}^{{commit}}")])
 }
 
@@ -88,7 +95,7 @@ fn given(name: &str, path: &Path) -> Result<Core> {
 
 fn of_revision(name: &str, revision: &str, matrix: &Matrix, is_strict: bool) -> Result<Core> {
     let Some(commit) = commit_of(revision) else {
-        let why = format!("this checkout lacks {revision}; `git fetch --unshallow`, or pin again");
+        let why = format!("this checkout lacks {revision}; run `git fetch --unshallow`");
         ensure!(!is_strict, why);
         eprintln!("warning: the core `{name}` is not run: {why}");
         return Ok(Core { name: name.into(), binary: Err(why), libraries: Libraries::new() });

@@ -25,7 +25,7 @@ fn check(binary: &Path, row: &Row, release: &str) -> Cell {
     let mut check = bed.command(&["plugin", "check", "--json", "--dsh", release, &row.name()]);
     let run = bed.spawn(&mut check).wait_for_ever();
     let (outcome, reason) = match serde_json::from_str::<[Verdict; 1]>(&run.stdout) {
-        Ok([Verdict { outcome, reason, notes }]) => (
+        Ok([Verdict { outcome, reason, notes, .. }]) => (
             outcome,
             reason.map(|reason| format!("{reason}. {}", notes.join(" ")).trim_end().into()),
         ),

@@ -54,6 +54,8 @@ pub(super) enum Subject {
     Preset(String),
     /// A folder under `compat-matrix/`.
     Crate(String),
+    /// A package of this workspace that builds a library.
+    Library(String),
     /// A package, with or without a version.
     Npm(String),
 }
@@ -65,6 +67,7 @@ struct WrittenRow {
     preset: Option<String>,
     #[serde(rename = "crate")]
     folder: Option<String>,
+    library: Option<String>,
     npm: Option<String>,
     expect: Outcome,
     reason: String,
@@ -83,19 +86,6 @@ pub fn plugins_without_a_row() -> Result<Vec<String>> {
     let rows = Matrix::read()?.rows;
     subjects.retain(|subject| rows.iter().all(|row| row.subject != *subject));
     Ok(subjects.iter().map(|subject| format!("{} has no row in {FILE}", subject.name())).collect())
-}
-
-/// Rewrites the first `revision`, and keeps the comments.
-pub(super) fn pin(revision: &str) -> Result<()> {
-    let commit =
-        builds::commit_of(revision).with_context(|| format!("there is no commit `{revision}`"))?;
-    let cores = Matrix::read()?.cores;
-    let old =
-        cores.into_iter().find_map(|core| core.revision).context("no core has a `revision`")?;
-    let path = root().join(FILE);
-    fs::write(&path, fs::read_to_string(&path)?.replacen(&old, &commit, 1))?;
-    println!("{FILE} now pins {commit}");
-    Ok(())
 }
 
 impl Matrix {
@@ -146,7 +136,7 @@ impl Subject {
         match self {
             Self::Plugin(name) => name.clone(),
             Self::Preset(name) => format!("presets/{name}"),
-            Self::Crate(folder) => folder.clone(),
+            Self::Crate(name) | Self::Library(name) => name.clone(),
             Self::Npm(package) => format!("npm:{package}"),
         }
     }
@@ -156,12 +146,18 @@ impl TryFrom<WrittenRow> for Row {
     type Error = &'static str;
 
     fn try_from(row: WrittenRow) -> Result<Self, Self::Error> {
-        let subject = match (row.plugin, row.preset, row.folder, row.npm) {
-            (Some(name), None, None, None) => Subject::Plugin(name),
-            (None, Some(name), None, None) => Subject::Preset(name),
-            (None, None, Some(folder), None) => Subject::Crate(folder),
-            (None, None, None, Some(package)) => Subject::Npm(package),
-            _ => return Err("a row has exactly one of `plugin`, `preset`, `crate` and `npm`"),
+        let subjects = [
+            row.plugin.map(Subject::Plugin),
+            row.preset.map(Subject::Preset),
+            row.folder.map(Subject::Crate),
+            row.library.map(Subject::Library),
+            row.npm.map(Subject::Npm),
+        ];
+        let mut subjects = subjects.into_iter().flatten();
+        let (Some(subject), None) = (subjects.next(), subjects.next()) else {
+            return Err(
+                "a row has exactly one of `plugin`, `preset`, `crate`, `library` and `npm`",
+            );
         };
         if (row.expect == Outcome::Pass) != row.reason.is_empty() {
             return Err("a row has a `reason` exactly when it expects something other than a pass");
