@@ -31,6 +31,7 @@ pub fn run() -> Result<()> {
         "--deny",
         "warnings",
     ]))?;
+    crate::api::check()?;
     lint_python()?;
     lint_javascript()
 }

@@ -1,5 +1,6 @@
 //! The project's own tasks. Run them with `cargo xtask`.
 
+mod api;
 mod bench;
 mod chaos;
 mod compat;
@@ -19,7 +20,7 @@ enum Task {
         /// Only the tests whose names hold one of these
         filters: Vec<String>,
     },
-    /// Check formatting, lints, types and the architecture's invariants
+    /// Check formatting, lints, types, the architecture's invariants and the SDK's API
     Lint,
     /// Run the matrix of plugins and cores
     Compat(compat::Args),
