@@ -45,6 +45,19 @@ fn output_keeps_its_order_and_the_value_follows() {
 }
 
 #[test]
+fn a_line_of_only_spaces_is_kept() {
+    check(
+        &bed(),
+        &[
+            ("len(\"\"\"a\n  \nb\"\"\")", "6"),
+            ("%cd -q .\nlen(\"\"\"a\n  \nb\"\"\")", "6"),
+            ("%%writefile spaces.txt\na\n  \nb", "Writing spaces.txt"),
+            ("len(open('spaces.txt').read())", "7"),
+        ],
+    );
+}
+
+#[test]
 fn a_top_level_return_behaves_as_in_a_function() {
     let through_blocks = "
         import contextlib

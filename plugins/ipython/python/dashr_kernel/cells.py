@@ -4,6 +4,17 @@ import ast
 
 # The name of the list that the rewritten cell appends values to. The last is shown.
 VALUE = "__dashr_value__"
+# The file name of a trial parse, whose warnings the real one repeats.
+TRIAL = "dashr-trial"
+
+
+def is_python(code: str) -> bool:
+    """Whether a cell parses without IPython's additions."""
+    try:
+        ast.parse(code, TRIAL)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
 
 
 def rewrite(statements: list[ast.stmt], *, hide_last_value: bool) -> ast.Module:

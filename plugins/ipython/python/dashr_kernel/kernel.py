@@ -1,4 +1,4 @@
-"""One kernel: ipykernel's, on its shell channel, with the launcher's socket beside it.
+"""One kernel: ipykernel's, with a channel for cells and the launcher's socket beside it.
 
 Output takes a pipe and not the iopub channel, which reorders it and can drop it.
 """
@@ -22,13 +22,11 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, NoReturn
 
-import zmq
 from ipykernel.ipkernel import IPythonKernel
 from jupyter_client.session import Session
 from traitlets import Type
-from zmq.eventloop.zmqstream import ZMQStream
 
-from . import frames, functions, process, snapshots, streams, variables
+from . import frames, functions, jupyter, process, snapshots, streams, variables
 from .forks import Forks
 from .host import Host
 from .interrupts import Interrupts
@@ -55,35 +53,28 @@ class Kernel(IPythonKernel):
     forks: Forks
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(log=_LOG, _execute_sleep=0.0, **options)
+        super().__init__(log=_LOG, **options)
         self.shell.kernel = self
         self._names: list[str] | None = None
         self._import_path: list[str] = []
 
-    def start(self) -> None:
-        """Takes requests from the shell channel."""
-        super().start()
-        assert self.shell_stream is not None
-        self.shell_stream.on_recv(lambda it: self.handle(self.shell_main(None, it)), copy=False)
-
     def handle(self, request: Coroutine[Any, Any, None]) -> None:
         """Gives a request a single task, so that its reply leaves before what a cell spawned."""
-        self._request = asyncio.get_running_loop().create_task(request, context=_CONTEXT)
 
-    async def execute_request(self, *request: Any) -> None:
-        """A kernel that cannot reply must die and be replaced, and not leave its cell hanging."""
-        try:
-            await super().execute_request(*request)
-        except BaseException:
-            die()
+        async def or_die() -> None:
+            # A kernel that cannot reply must be replaced, and not leave its cell hanging.
+            try:
+                await request
+            except BaseException:
+                die()
 
-    async def do_execute(  # type: ignore[override]
-        self, code: str, *, cell_meta: dict[str, Any], **_: Any
-    ) -> dict[str, Any]:
+        self._request = asyncio.get_running_loop().create_task(or_die(), context=_CONTEXT)
+
+    async def execute(self, code: str, metadata: dict[str, Any]) -> dict[str, Any]:
         """Runs a cell, and returns the content of the reply."""
         # A snapshot that was asked for after the last cell should hold nothing of this one.
         self.forks.take_writer()
-        self._prepare(cell_meta.get("dashr", {}))
+        self._prepare(metadata.get("dashr", {}))
         self.interrupts.watch(asyncio.current_task())
         try:
             succeeded = await run(self.shell, code)
@@ -138,24 +129,6 @@ class Kernel(IPythonKernel):
             self._names = names
             report["names"] = [_valid(name) for name in names]
         return report
-
-    def finish_metadata(self, *_: Any) -> dict[str, Any]:
-        """The stock metadata is for ipyparallel."""
-        return {}
-
-    # The stock hooks swap the handler of SIGINT, and lose a reply when a signal races them.
-    def pre_handler_hook(self) -> None:
-        pass
-
-    def post_handler_hook(self) -> None:
-        pass
-
-    # Nobody listens on iopub.
-    def _publish_status(self, *_: Any, **__: Any) -> None:
-        pass
-
-    def _publish_execute_input(self, *_: Any, **__: Any) -> None:
-        pass
 
 
 async def run(shell: Shell, code: str) -> bool:
@@ -216,21 +189,10 @@ def run_forever(output: int, start: Callable[[], Coroutine[Any, Any, None]]) -> 
 
 async def _start(host: socket.socket, requests: socket.socket) -> None:
     settings = frames.receive(host)
-    context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-    router = context.socket(zmq.ROUTER)
-    # The path of a socket has a limit of about 100 bytes, which its name alone never reaches.
-    here = os.open(".", os.O_RDONLY)
-    os.chdir(settings["folder"])
-    router.bind(f"ipc://{settings['socket']}")
-    os.fchdir(here)
-    os.close(here)
-
-    session = Session(key=settings["key"].encode(), digest_history_size=0)
     Kernel.clear_instance()
-    kernel = Kernel.instance(session=session, shell_stream=ZMQStream(router))
+    kernel = Kernel.instance(session=Session())
+    _alive.append(jupyter.Channel(settings, kernel.execute, kernel.handle))
     await connect(kernel, host, requests)
-    kernel.start()
-    _alive.append(context)
     Host.current.send({"ready": True})
 
 

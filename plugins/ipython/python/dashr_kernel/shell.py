@@ -18,6 +18,7 @@ from typing import Any
 from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.error import UsageError
+from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.profiledir import ProfileDir
 from traitlets import Type
 from traitlets.config import Config
@@ -64,6 +65,12 @@ class Shell(ZMQInteractiveShell):
         # `sys.path` before any cell changed it.
         self.standard_path: list[str] = []
         super().__init__(**options)
+
+    def transform_cell(self, raw_cell: str) -> str:
+        """Plain Python runs as it was typed. IPython would tokenize it, which is slow."""
+        if self.input_transformers_post or not cells.is_python(raw_cell):
+            return str(super().transform_cell(raw_cell))
+        return raw_cell
 
     async def run_ast_nodes(
         self,
@@ -180,12 +187,15 @@ def create(scratch: Path) -> Shell:
     shell.config.pop("IPKernelApp", None)
     assert shell.display_formatter is not None
     shell.display_formatter.active_types = ["text/plain", "text/markdown", *_IMAGE_TYPES]
+    cleanups = shell.input_transformers_cleanup
+    cleanups[cleanups.index(leading_indent)] = _dedent_if_indented
     shell.register_magic_function(packages.pip, "line", "pip")
     for interpreter in ("bash", "sh"):
         shell.register_magic_function(_script_magic(shell, interpreter), "cell", interpreter)
     shell.user_ns["asyncio"] = shell.user_ns_hidden["asyncio"] = asyncio
     os.system = commands.system  # type: ignore[assignment]
     warnings.filterwarnings("always", "coroutine .* was never awaited", RuntimeWarning)
+    warnings.filterwarnings("ignore", module=cells.TRIAL)
     warnings.formatwarning = _format_warning
     return shell
 
@@ -197,6 +207,11 @@ def settle(shell: Shell) -> None:
     shell.standard_path = list(sys.path)
     sys.argv = [""]
     sys.dont_write_bytecode = True
+
+
+def _dedent_if_indented(lines: list[str]) -> list[str]:
+    """Dedenting also empties each line of only spaces, in a string or a `%%writefile` too."""
+    return list(leading_indent(lines)) if lines and lines[0].startswith((" ", "\t")) else lines
 
 
 def _format_warning(

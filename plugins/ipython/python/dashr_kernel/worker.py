@@ -38,11 +38,8 @@ class Cells(asyncio.Protocol):
             self._kernel.handle(self._run(json.loads(frame)))
 
     async def _run(self, request: dict[str, Any]) -> None:
-        try:
-            reply = await self._kernel.do_execute(request["code"], cell_meta=request["metadata"])
-            self._transport.write(frames.encode(reply))
-        except BaseException:
-            kernel.die()
+        reply = await self._kernel.execute(request["code"], request["metadata"])
+        self._transport.write(frames.encode(reply))
 
 
 def main(folder: str, *descriptors: str) -> NoReturn:
