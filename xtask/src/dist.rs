@@ -82,6 +82,6 @@ fn package_core() -> Result<()> {
 /// Wheels only: a source package would need an index for its build tools.
 fn download_wheels(python: &Path, folder: &Path) -> Result<()> {
     let mut pip = Command::new(python);
-    pip.args(["-m", "pip", "download", "--quiet", "--only-binary", ":all:", "--requirement"]);
-    project::run(pip.arg(root().join(KERNEL_PINS)).arg("--dest").arg(folder))
+    pip.args(["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary", ":all:"]);
+    project::run(pip.arg("--requirement").arg(root().join(KERNEL_PINS)).arg("--dest").arg(folder))
 }

@@ -14,6 +14,7 @@ use crate::PINNED_PACKAGES;
 pub const INSTALL_PYTHON: &str = "install Python 3.11 or later, or set DASHR_PYTHON to one. \
     `--preset standard` needs no Python";
 
+const PINS: &str = "pins.txt";
 const OLDEST: (u32, u32) = (3, 11);
 const NAMES: [&str; 6] =
     ["python3", "python", "python3.14", "python3.13", "python3.12", "python3.11"];
@@ -71,21 +72,16 @@ impl Installer {
         folder: &Utf8Path,
         packages: &[String],
     ) -> Result<()> {
-        let mut requirements: Vec<_> = PINNED_PACKAGES.lines().map(str::to_owned).collect();
-        requirements.extend_from_slice(packages);
-        if self.wheels.is_dir() {
-            requirements.extend(["--find-links".into(), self.wheels.to_string()]);
-            requirements.extend(packages.is_empty().then(|| "--no-index".into()));
-        }
+        let rounds = self.rounds(folder, packages);
         let installing = async {
             if which::which("uv").is_ok() && !is_only_pip_configured() {
-                match self.with_uv(base, folder, &requirements).await {
+                match self.with_uv(base, folder, &rounds).await {
                     Ok(()) => return Ok(()),
                     // It reads none of pip's files, where an index may be set.
                     Err(_) => ctx.emit(Notice::new("uv failed, so pip is tried.")).await,
                 }
             }
-            self.with_pip(base, folder, &requirements).await
+            self.with_pip(base, folder, &rounds).await
         };
         let (mut installing, started) = (std::pin::pin!(installing), std::time::Instant::now());
         loop {
@@ -105,19 +101,34 @@ impl Installer {
         })
     }
 
+    /// The arguments of each `pip install`: the pins, and then `packages` within the pins.
+    fn rounds(&self, folder: &Utf8Path, packages: &[String]) -> Vec<Vec<String>> {
+        let pins = folder.join(PINS).into_string();
+        // ipykernel also asks for a debugger and a completer: 56 MB that no cell reaches.
+        let mut pinned = vec!["--no-deps".into(), "--requirement".into(), pins.clone()];
+        let mut added = [&["--constraint".into(), pins], packages].concat();
+        if self.wheels.is_dir() {
+            pinned.extend(["--no-index".into(), "--find-links".into(), self.wheels.to_string()]);
+            added.extend(["--find-links".into(), self.wheels.to_string()]);
+        }
+        if packages.is_empty() { vec![pinned] } else { vec![pinned, added] }
+    }
+
     async fn with_uv(
         &self,
         base: &Interpreter,
         folder: &Utf8Path,
-        requirements: &[String],
+        rounds: &[Vec<String>],
     ) -> Result<(), String> {
         let python = folder.join("bin/python");
         self.run("uv", ["venv", "--python", &base.path, folder.as_str()], STEP_LIMIT).await?;
         // Copies, because links into uv's cache would change with it.
         let install = ["pip", "install", "--compile-bytecode", "--link-mode=copy", "--python"];
-        let arguments = install.into_iter().chain([python.as_str()]);
-        self.run("uv", arguments.chain(requirements.iter().map(String::as_str)), STEP_LIMIT)
-            .await?;
+        write_pins(folder).map_err(|error| error.message)?;
+        for round in rounds {
+            let arguments = install.into_iter().chain([python.as_str()]);
+            self.run("uv", arguments.chain(round.iter().map(String::as_str)), STEP_LIMIT).await?;
+        }
         Ok(())
     }
 
@@ -125,7 +136,7 @@ impl Installer {
         &self,
         base: &Interpreter,
         folder: &Utf8Path,
-        requirements: &[String],
+        rounds: &[Vec<String>],
     ) -> Result<()> {
         let failed = |doing: &str, output: String, remedy: &str| {
             Code::Failed.error(format!(
@@ -138,11 +149,15 @@ impl Installer {
             failed("`python -m venv`", output, "Install uv, or your system's python3-venv package")
         })?;
         let install = ["-I", "-m", "pip", "install", "--no-input", "--disable-pip-version-check"];
-        let arguments = install.into_iter().chain(requirements.iter().map(String::as_str));
-        let installed = self.run(folder.join("bin/python").as_str(), arguments, STEP_LIMIT).await;
-        installed.map(drop).map_err(|output| {
-            failed("pip", output, "Check `ipython.packages`, the network and your package index")
-        })
+        let remedy = "Check `ipython.packages`, the network and your package index";
+        write_pins(folder)?;
+        for round in rounds {
+            let arguments = install.into_iter().chain(round.iter().map(String::as_str));
+            self.run(folder.join("bin/python").as_str(), arguments, STEP_LIMIT)
+                .await
+                .map_err(|output| failed("pip", output, remedy))?;
+        }
+        Ok(())
     }
 
     async fn probe(&self, program: &str) -> Result<Interpreter, String> {
@@ -189,6 +204,12 @@ impl Installer {
         let shown: Vec<_> = last.map(|line| format!("  {}", text::clip(line, 300))).collect();
         Err(if shown.is_empty() { output.status.to_string() } else { shown.join("\n") })
     }
+}
+
+fn write_pins(folder: &Utf8Path) -> Result<()> {
+    let file = folder.join(PINS);
+    std::fs::write(&file, PINNED_PACKAGES)
+        .map_err(|error| Code::Failed.error(format!("cannot write {file}: {error}")))
 }
 
 /// By default uv trusts only the certificates that it was built with.
