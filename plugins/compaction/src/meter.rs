@@ -1,7 +1,5 @@
 //! The size of a request: the provider's last count, and an estimate of what has changed since.
 
-use std::collections::HashMap;
-
 use dashr_sdk::llm::Preamble;
 use dashr_sdk::message::{Block, Message};
 use dashr_sdk::prelude::*;
@@ -16,10 +14,11 @@ const IMAGE_TOKENS: std::ops::RangeInclusive<u64> = 258..=3_300;
 /// Past this, a count above the estimate is taken for a fixed overhead, and not for dense text.
 const MAX_DENSITY: f64 = 2.0;
 
-/// Prices each node once, so a step costs little however long the conversation is.
+/// Prices only what follows the first changed node, so a step costs little however long the conversation is.
 #[derive(Default)]
 pub struct Meter {
-    prices: HashMap<u64, u64>,
+    /// The seq and the price of each node of the last surface.
+    prices: Vec<(u64, u64)>,
     preamble: Option<(Arc<Preamble>, u64)>,
     /// For the last request: the provider's count, and our estimate.
     anchor: Option<(u64, u64)>,
@@ -63,12 +62,13 @@ impl Meter {
             None => counted.saturating_sub(scale(then - estimate, density)),
         };
         let fixed = scale(self.preamble.as_ref().map_or(0, |(_, price)| *price), density);
-        let priced = |Node { seq, message, .. }| Priced {
+        let priced = |(Node { seq, message, .. }, &(_, price))| Priced {
             seq,
             message,
-            tokens: scale(self.prices[&seq], density),
+            tokens: scale(price, density),
         };
-        Reading { tokens, fixed, nodes: nodes.into_iter().map(priced).collect(), density }
+        let nodes = nodes.into_iter().zip(&self.prices).map(priced).collect();
+        Reading { tokens, fixed, nodes, density }
     }
 
     fn estimate(&mut self, preamble: &Arc<Preamble>, nodes: &[Node]) -> u64 {
@@ -77,12 +77,11 @@ impl Meter {
             _ => of_text(&preamble.system) + of_text(&json!(preamble.tools).to_string()),
         };
         self.preamble = Some((preamble.clone(), fixed));
-        if self.prices.len() > 2 * nodes.len() {
-            self.prices.clear();
-        }
-        let price =
-            |node: &Node| *self.prices.entry(node.seq).or_insert_with(|| of_message(&node.message));
-        fixed + nodes.iter().map(price).sum::<u64>()
+        let same = self.prices.iter().zip(nodes).take_while(|((seq, _), node)| *seq == node.seq);
+        self.prices.truncate(same.count());
+        let rest = &nodes[self.prices.len()..];
+        self.prices.extend(rest.iter().map(|node| (node.seq, of_message(&node.message))));
+        fixed + self.prices.iter().map(|(_, price)| price).sum::<u64>()
     }
 }
 

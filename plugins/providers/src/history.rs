@@ -44,7 +44,8 @@ pub fn repair<'a>(
     api: &str,
     needs_plain_ids: bool,
 ) -> Vec<Turn<'a>> {
-    let mut ids = Ids { used: HashSet::new(), must_be_plain: needs_plain_ids };
+    let used = HashSet::with_capacity(messages.len() / 2);
+    let mut ids = Ids { used, must_be_plain: needs_plain_ids };
     let mut turns = Vec::with_capacity(messages.len());
     for (index, message) in messages.iter().enumerate() {
         match message.role {
@@ -165,7 +166,7 @@ fn is_plain_char(character: char) -> bool {
 
 fn is_object(arguments: &str) -> bool {
     // Skipping a string does not notice half a surrogate pair in it, but reading it does.
-    match arguments.contains("\\ud") || arguments.contains("\\uD") {
+    match arguments.contains('\\') && (arguments.contains("\\ud") || arguments.contains("\\uD")) {
         true => serde_json::from_str::<Value>(arguments).is_ok_and(|value| value.is_object()),
         false => {
             arguments.trim_start().starts_with('{')
