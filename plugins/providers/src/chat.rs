@@ -10,7 +10,7 @@ pub use write::write;
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub effort: Effort,
-    /// Whether each past call must come with `reasoning_content`, if only an empty one.
+    /// Whether each past reply must come with `reasoning_content`, if only an empty one.
     pub needs_reasoning_back: bool,
     /// Whether the first call of each past reply must come with a thought signature.
     pub needs_signature: bool,

@@ -16,9 +16,11 @@ use crate::api::{self, Prompt};
 use crate::config::Settings;
 use crate::http::{Http, Stream};
 use crate::images::{Gallery, Pictures};
-use crate::vendors::{Key, Vendor};
+use crate::vendors::{Key, Thinking, Vendor};
 
 const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+/// Unlocks `thinking.block_binding`.
+const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 /// A shorter key is a placeholder for a local server, and hiding it would only garble a message.
 const MIN_SECRET: usize = 6;
 
@@ -98,6 +100,7 @@ impl Endpoint {
             true => shared.gallery.prepare(&request.messages, self.vendor.image_edge).await?,
             false => Pictures::default(),
         };
+        let thinking = self.vendor.facts(&model.name).thinking;
         let body = api.write(&Prompt {
             session: &request.agent.id,
             model,
@@ -107,13 +110,16 @@ impl Endpoint {
             max_output_tokens: model
                 .max_output_tokens
                 .min(request.max_output_tokens.unwrap_or(u64::MAX)),
-            thinking: self.vendor.facts(&model.name).thinking,
+            thinking,
             settings: &self.settings,
         })?;
         let purpose = json!(request.purpose);
         let attribution =
             [("x-dashr-session", &*request.agent.id), ("x-dashr-purpose", api::text(&purpose))];
-        let (headers, bytes) = (self.headers(key, &attribution)?, body.len() as u64);
+        let (mut headers, bytes) = (self.headers(key, &attribution)?, body.len() as u64);
+        if thinking == Thinking::Bound {
+            headers.append("anthropic-beta", HeaderValue::from_static(BINDING_BETA));
+        }
         let (stream, on_delta) = (Stream::new(api.reader()), request.on_delta.as_ref());
         let draft = shared.http.exchange(url, headers, body, stream, on_delta).await?;
         if self.vendor.cuts_silently && !model.vision {

@@ -37,12 +37,16 @@ pub struct Facts {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Thinking {
     ByEffort,
+    /// By effort and always, and each thought is bound to all that came before it.
+    Bound,
     ByBudget,
     Never,
 }
 
 /// A guess for a model that no table knows. If it is too high, the overflow error corrects it.
 const UNKNOWN: Facts = blind(128_000, 16_384);
+
+const BOUND: Facts = thinking(Thinking::Bound, 1_000_000, 64_000);
 
 const COMPAT: Vendor = Vendor {
     name: "compat",
@@ -65,9 +69,10 @@ pub const ALL: &[Vendor] = &[
         }),
         base_url: Some("https://api.deepseek.com"),
         key: Key::Required("DEEPSEEK_API_KEY"),
-        default_model: Some("deepseek-v4-flash"),
+        default_model: Some("deepseek-flash"),
         models: &[
-            ("deepseek-v4-flash-vision", sighted(1_000_000, 64_000)),
+            ("deepseek-flash", sighted(1_000_000, 64_000)),
+            ("deepseek-v4-flash", sighted(1_000_000, 64_000)),
             ("deepseek-v4", blind(1_000_000, 64_000)),
             ("deepseek-chat", blind(128_000, 8_192)),
         ],
@@ -113,7 +118,13 @@ pub const ALL: &[Vendor] = &[
             ("claude-haiku-4-5", thinking(Thinking::ByBudget, 200_000, 32_000)),
             ("claude-sonnet-4-5", thinking(Thinking::ByBudget, 200_000, 32_000)),
             ("claude-opus-4-5", thinking(Thinking::ByBudget, 200_000, 32_000)),
-            ("claude", sighted(1_000_000, 64_000)),
+            ("claude-opus-4", sighted(1_000_000, 64_000)),
+            ("claude-sonnet-4", sighted(1_000_000, 64_000)),
+            ("claude-opus-5-", BOUND),
+            ("claude-opus-5", sighted(1_000_000, 64_000)),
+            ("claude-sonnet-5-", BOUND),
+            ("claude-sonnet-5", sighted(1_000_000, 64_000)),
+            ("claude", BOUND),
             ("", sighted(200_000, 32_000)),
         ],
         ..COMPAT

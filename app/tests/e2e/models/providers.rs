@@ -208,6 +208,24 @@ fn a_session_changes_provider_midway_and_keeps_its_images() {
 }
 
 #[test]
+fn a_claude_that_binds_its_thinking_is_told_to_drop_what_no_longer_fits() {
+    let ask = |model: &str, flags: &[&str]| {
+        let replies = vec![anthropic(json!({"type": "text", "text": "Done."}))];
+        let request = run_on(&bed(), model, replies, flags).exits(0).requests[0].clone();
+        let (body, beta) = (request.body(), request.headers.get("anthropic-beta"));
+        let (thinking, effort) = (&body["thinking"], &body["output_config"]["effort"]);
+        let on_mismatch = &thinking["block_binding"]["prefix_mismatch_behavior"];
+        json!([thinking["type"], effort, on_mismatch, beta.is_some()])
+    };
+    let (plain, none) = (&QUICK[..1], &[QUICK[0], "--effort=none"]);
+    let (bound, older) = ("anthropic/claude-sonnet-5-5", "anthropic/claude-opus-5");
+    assert_eq!(ask(bound, plain), json!(["adaptive", null, "drop_block", true]));
+    assert_eq!(ask(bound, none), json!(["adaptive", "low", "drop_block", true]));
+    assert_eq!(ask(older, plain), json!([null, null, null, false]));
+    assert_eq!(ask(older, none), json!(["disabled", null, null, false]));
+}
+
+#[test]
 fn a_prompt_that_ollama_cut_is_noticed() {
     let usage = json!({"prompt_tokens": 50, "completion_tokens": 1});
     let choice = json!({"delta": {"content": "What?"}, "finish_reason": "stop"});

@@ -110,6 +110,18 @@ fn options(prompt: &Prompt) -> Value {
     let most = prompt.max_output_tokens;
     let mut options = json!({"model": prompt.model.name, "stream": true, "max_tokens": most});
     match (prompt.thinking, prompt.model.effort.as_deref()) {
+        (Thinking::Bound, effort) => {
+            // Otherwise, once a compaction or a new tool has changed what came before a thought,
+            // every request is refused.
+            let binding = json!({"prefix_mismatch_behavior": "drop_block"});
+            options["thinking"] =
+                json!({"type": "adaptive", "display": "summarized", "block_binding": binding});
+            options["output_config"] = match effort {
+                None => Value::Null,
+                Some("none" | "minimal") => json!({"effort": "low"}),
+                Some(effort) => json!({"effort": effort}),
+            };
+        }
         (_, None) | (Thinking::Never, _) => {}
         (_, Some("none")) => options["thinking"] = json!({"type": "disabled"}),
         (Thinking::ByEffort, Some(effort)) => {

@@ -158,7 +158,7 @@ fn reply<'a>(dialect: Dialect, said: &'a Said) -> Entry<'a> {
         let function = Invocation { name: &exchange.name, arguments: exchange.arguments };
         entry.tool_calls.push(Call { id: &exchange.id, function, extra_content });
     }
-    if dialect.needs_reasoning_back && !entry.tool_calls.is_empty() {
+    if dialect.needs_reasoning_back {
         entry.reasoning.entry("reasoning_content").or_default();
     }
     entry
