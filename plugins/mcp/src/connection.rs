@@ -9,10 +9,13 @@ use dashr_sdk::sandbox::Sandbox;
 use dashr_sdk::text::{clip, inert};
 use parking_lot::Mutex;
 use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{NotificationContext, RunningService};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
+    RunningService,
+};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceExt};
+use rmcp::{ClientHandler, Peer, RoleClient};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr};
 use tokio::sync::Notify;
@@ -48,6 +51,27 @@ impl Connection {
         endpoint: &Endpoint,
         list_changed: Arc<Notify>,
     ) -> Result<Self> {
+        // The handshake goes first, as some older servers answer no probe, or die of one.
+        let attempt = |mode| Self::attempt(ctx, endpoint, list_changed.clone(), mode);
+        let (refusal, stderr) = match attempt(ClientLifecycleMode::Initialize).await? {
+            Ok(connection) => return Ok(connection),
+            Err(failure) => failure,
+        };
+        if is_refusal(endpoint, &refusal) {
+            let preferred_versions = vec![ProtocolVersion::LATEST];
+            if let Ok(it) = attempt(ClientLifecycleMode::Discover { preferred_versions }).await? {
+                return Ok(it);
+            }
+        }
+        Err(Code::Unavailable.error(stderr.explain(endpoint, &refusal).await))
+    }
+
+    async fn attempt(
+        ctx: &Context,
+        endpoint: &Endpoint,
+        list_changed: Arc<Notify>,
+        mode: ClientLifecycleMode,
+    ) -> Result<Result<Self, (ClientInitializeError, Stderr)>> {
         let (client, stderr) = (Client { list_changed }, Stderr::default());
         let (service, child) = match endpoint {
             Endpoint::Stdio(process) => {
@@ -64,20 +88,20 @@ impl Connection {
                     return Err(Code::Failed.error("its process has no pipes"));
                 };
                 tokio::spawn(stderr.clone().drain(errors));
-                (client.serve((output, input)).await, Some(child))
+                (client.serve_with_lifecycle((output, input), mode).await, Some(child))
             }
             Endpoint::Http { url, headers } => {
                 stderr.ended.cancel();
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers.clone());
                 let transport = StreamableHttpClientTransport::with_client(http().await?, config);
-                (client.serve(transport).await, None)
+                (client.serve_with_lifecycle(transport, mode).await, None)
             }
         };
-        match service {
+        Ok(match service {
             Ok(service) => Ok(Self { service, child, stderr }),
-            Err(error) => Err(Code::Unavailable.error(stderr.explain(endpoint, &error).await)),
-        }
+            Err(error) => Err((error, stderr)),
+        })
     }
 
     pub fn is_open(&self) -> bool {
@@ -147,6 +171,13 @@ impl ClientHandler for Client {
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
         self.list_changed.notify_one();
     }
+}
+
+/// Whether a server may speak only the protocol that has no handshake. Over HTTP it says so with
+/// a status.
+fn is_refusal(endpoint: &Endpoint, error: &ClientInitializeError) -> bool {
+    matches!(error, ClientInitializeError::JsonRpcError(_))
+        || matches!(endpoint, Endpoint::Http { .. })
 }
 
 async fn http() -> Result<reqwest::Client> {

@@ -61,3 +61,20 @@ fn a_server_on_the_python_sdk_works_from_a_cell() {
     ];
     has(&run(&bed, config, &cues), &["{'x': 2, 'y': 1}", "it is new"]);
 }
+
+#[test]
+fn a_server_that_refuses_the_handshake_is_spoken_to_without_one() {
+    const SERVER: &str = "
+        const sdk = require('module').createRequire(process.argv[1] + '/');
+        const { McpServer } = sdk('@modelcontextprotocol/server');
+        const make = () => {
+            const server = new McpServer({ name: 'strict', version: '1' });
+            server.registerTool('tide', {}, () => ({ content: [{ type: 'text', text: 'ebbing' }] }));
+            return server;
+        };
+        sdk('@modelcontextprotocol/server/stdio').serveStdio(make, { legacy: 'reject' });";
+    let bed = bed();
+    let folder = bed.installed("npm install --prefix . @modelcontextprotocol/server@2.6.0");
+    let config = json!({ "command": "node", "args": ["-e", SERVER, folder] });
+    has(&run(&bed, config, &[("is ready", "await mcp__odd__tide()")]), &["ebbing"]);
+}
