@@ -232,3 +232,20 @@ fn the_editors_mcp_servers_are_tools_and_are_not_recorded() {
     let log = bed.read(bed.session_dir(session.as_str().unwrap()).join("session.jsonl"));
     assert!(!log.contains("hush-1717"));
 }
+
+#[test]
+fn additional_directories_are_offered_and_can_be_written() {
+    let bed = bed();
+    let folder = bed.work.with_file_name("charts");
+    std::fs::create_dir(&folder).unwrap();
+    let source = format!("await write('{}/a.txt', 'shoal')", folder.display());
+    bed.model.play(script([cell(&source), say("Done.")]));
+    let mut editor = Editor::start(&bed, &[]);
+    let offered = &editor.response(1)["result"]["agentCapabilities"]["sessionCapabilities"];
+    assert!(offered["additionalDirectories"].is_object(), "{offered}");
+    let opening = json!({ "cwd": bed.work, "additionalDirectories": [folder], "mcpServers": [] });
+    let session = editor.ask("session/new", opening)["result"]["sessionId"].clone();
+    editor.turn(&session, "Chart it");
+    assert_eq!(bed.read(folder.join("a.txt")), "shoal");
+    editor.close();
+}

@@ -209,9 +209,11 @@ fn a_session_changes_provider_midway_and_keeps_its_images() {
 
 #[test]
 fn a_claude_that_binds_its_thinking_is_told_to_drop_what_no_longer_fits() {
+    let mut bed = bed();
+    bed.env.insert("ANTHROPIC_API_KEY".into(), KEY.into());
     let ask = |model: &str, flags: &[&str]| {
         let replies = vec![anthropic(json!({"type": "text", "text": "Done."}))];
-        let request = run_on(&bed(), model, replies, flags).exits(0).requests[0].clone();
+        let request = run_on(&bed, model, replies, flags).exits(0).requests[0].clone();
         let (body, beta) = (request.body(), request.headers.get("anthropic-beta"));
         let (thinking, effort) = (&body["thinking"], &body["output_config"]["effort"]);
         let on_mismatch = &thinking["block_binding"]["prefix_mismatch_behavior"];
