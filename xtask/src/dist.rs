@@ -51,6 +51,7 @@ pub fn run(args: Args) -> Result<()> {
         fs::copy(&from, contents.join(to))
             .with_context(|| format!("cannot copy {}", from.display()))?;
     }
+    fs::write(contents.join("THIRD-PARTY.txt"), crate::licences::notices()?)?;
     if args.offline_bundle {
         args.python
             .iter()

@@ -6,6 +6,7 @@ mod chaos;
 mod compat;
 mod dist;
 mod eval;
+mod licences;
 mod lint;
 mod project;
 
