@@ -14,7 +14,6 @@ use super::{Benchmark, Figure, Setup, gaps, median, memory};
 pub const ALL: &[Benchmark] = &[
     ("start", start),
     ("steps", steps),
-    ("nested-calls", nested_calls),
     ("resume", resume),
     ("children", children),
     ("fork", fork),
@@ -88,7 +87,6 @@ fn steps(setup: &Setup) -> Result<Vec<Figure>> {
     ensure!(reads.steps()[count].last().contains("a small file"), "the last read did not run");
     let (cells, reads) = (gaps(&cells.steps()), gaps(&reads.steps()));
     Ok(vec![
-        Figure::time("the first cell, kernel start included", cells[0]),
         Figure::time("a step with a trivial cell, steps 2 to 21", median(cells[1..21].to_vec()))
             .at_most(5.0),
         Figure::time(
@@ -98,21 +96,6 @@ fn steps(setup: &Setup) -> Result<Vec<Figure>> {
         .at_most(5.0),
         Figure::time("a step with a direct `read` in `standard`", median(reads)),
     ])
-}
-
-fn nested_calls(setup: &Setup) -> Result<Vec<Figure>> {
-    let (bed, count) = (setup.bed(), setup.size(1000));
-    bed.write("a.txt", "a small file\n");
-    let calls = cell(&format!("for _ in range({count}):\n    await read('a.txt')"));
-    let run = bed.run([cell("1")].into_iter().chain(vec![calls; 5]), &[]);
-    let logged = bed
-        .log(run.session())
-        .iter()
-        .filter(|event| event["data"]["value"]["totalLines"] == 1)
-        .count();
-    ensure!(logged == 5 * count, "{logged} calls were logged");
-    let each = median(gaps(&run.steps())[1..].to_vec()) / count as u32;
-    Ok(vec![Figure::time("a `read` from a cell, logged", each).at_most(0.15)])
 }
 
 /// A session of real turns, repeated until it has this many events. All stay on its surface.

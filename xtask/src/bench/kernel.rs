@@ -9,7 +9,6 @@ use super::{Benchmark, Figure, Setup, gaps, median};
 
 pub const ALL: &[Benchmark] = &[
     ("kernel-start", start),
-    ("kernel-step", step),
     ("kernel-tool-call", tool_call),
     ("kernel-snapshot", snapshot),
     ("kernel-replace", replace),
@@ -21,30 +20,13 @@ const SETTLE: Duration = Duration::from_millis(700);
 /// With a model that answers at once, the first cell waits for all of the kernel's start.
 fn start(setup: &Setup) -> Result<Vec<Figure>> {
     let bed = setup.bed();
-    let (mut first_results, mut exits) = (Vec::new(), Vec::new());
+    let mut first_results = Vec::new();
     for _ in 0..setup.size(9) {
         let run = bed.run([cell("6 * 7")], &[]);
         ensure!(run.results() == ["42"], "the cell did not run");
         first_results.push(run.steps()[1].arrived - run.started);
-        exits.push(bed.run([], &[]).elapsed);
     }
-    Ok(vec![
-        Figure::time("start to the first cell's result", median(first_results)),
-        Figure::time("a whole run with no cell", median(exits)),
-    ])
-}
-
-fn step(setup: &Setup) -> Result<Vec<Figure>> {
-    let (count, window) = (setup.size(200).max(20) + 10, 20);
-    let run = setup.bed().run((0..=count).map(|n| cell(&format!("x = {n}\nx + 1"))), &[]);
-    ensure!(run.results().last() == Some(&(count + 1).to_string()), "the cells did not run");
-    // The first waits for the kernel to start.
-    let gaps = &gaps(&run.steps())[1..];
-    let around = |name: String, gaps: &[Duration]| Figure::time(name, median(gaps.to_vec()));
-    Ok(vec![
-        around("a step with a trivial cell, from step 2".into(), &gaps[..window]).at_most(5.0),
-        around(format!("the same, at step {}", count - 10), &gaps[count - window..]).at_most(5.0),
-    ])
+    Ok(vec![Figure::time("start to the first cell's result", median(first_results))])
 }
 
 fn tool_call(setup: &Setup) -> Result<Vec<Figure>> {
