@@ -6,6 +6,7 @@ mod chaos;
 mod compat;
 mod dist;
 mod eval;
+mod hot;
 mod licences;
 mod lint;
 mod project;
@@ -33,6 +34,8 @@ enum Task {
     Chaos(chaos::Args),
     /// Score a real model on small tasks
     Eval(eval::Args),
+    /// List the functions that every run calls, for the linker; needs valgrind
+    HotFunctions(hot::Args),
 }
 
 fn main() -> Result<()> {
@@ -46,5 +49,6 @@ fn main() -> Result<()> {
         Task::Bench(args) => bench::run(args),
         Task::Chaos(args) => chaos::run(args),
         Task::Eval(args) => eval::run(args),
+        Task::HotFunctions(args) => hot::run(args),
     }
 }
