@@ -143,6 +143,13 @@ impl Figure {
     }
 }
 
+/// Sets a row's config in the default preset, such as a limit that `--scale` would pass.
+pub fn configure(bed: &Bed, base: &str, row: &str, config: serde_json::Value) {
+    let preset =
+        serde_json::json!({ "extends": base, "plugins": [{ "id": row, "config": config }] });
+    bed.write(bed.home.join("presets/default.yml"), preset.to_string());
+}
+
 /// The middle sample.
 pub fn median<T: Copy + Default + PartialOrd>(samples: impl IntoIterator<Item = T>) -> T {
     let mut samples: Vec<T> = samples.into_iter().collect();

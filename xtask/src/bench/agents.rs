@@ -9,7 +9,7 @@ use dashr_testbed::{
 };
 use parking_lot::Mutex;
 
-use super::{Benchmark, Figure, Setup, gaps, median, memory};
+use super::{Benchmark, Figure, Setup, configure, gaps, median, memory};
 
 pub const ALL: &[Benchmark] = &[
     ("start", start),
@@ -20,6 +20,8 @@ pub const ALL: &[Benchmark] = &[
     ("queries", queries),
 ];
 
+pub const NO_COMPACTION: &[&str] =
+    &["--context-window=100000000", "--set=compaction.recency_window_tokens=100000000"];
 const RUNS: usize = 21;
 
 /// Runs a scenario. Each reply that `probe` makes measures the launcher, given its pid, first.
@@ -99,7 +101,7 @@ fn steps(setup: &Setup) -> Result<Vec<Figure>> {
 }
 
 /// A session of real turns, repeated until it has this many events. All stay on its surface.
-fn long_session(bed: &Bed, events: usize) -> Result<String> {
+pub fn long_session(bed: &Bed, events: usize) -> Result<String> {
     bed.write("a.txt", "a small file\n".repeat(20));
     let run = bed.run(vec![cell("(await read('a.txt'))['text']"); 8], &[]);
     let (session, turn) = (run.session().to_owned(), bed.log(run.session()));
@@ -134,17 +136,11 @@ fn resume(setup: &Setup) -> Result<Vec<Figure>> {
     let time = |events: usize| -> Result<Duration> {
         let bed = setup.bed();
         let session = long_session(&bed, events)?;
-        let no_compaction = [
-            "--set",
-            "llm.context_window=100000000",
-            "--set",
-            "compaction.recency_window_tokens=100000000",
-        ];
         let mut times = Vec::new();
         for _ in 0..5 {
             bed.model.play(script([say(DONE)]));
             let run = bed
-                .spawn(bed.command(&["run", "--resume", &session, "Go on."]).args(no_compaction))
+                .spawn(bed.command(&["run", "--resume", &session, "Go on."]).args(NO_COMPACTION))
                 .wait()
                 .exits(0);
             ensure!(
@@ -175,12 +171,11 @@ sum(int(child['output']) for child in done)"
     let (bed, all_alive) =
         (setup.bed(), Arc::new(std::sync::Barrier::new(if hold { count } else { 1 })));
     // The model holds every child's second request at once, so they must not queue.
-    let flags = format!(
-        "extends: rlm\nplugins:\n  - id: subagent\n    config: {{max_concurrent_requests: {count}, max_agents: {count}}}\n"
-    );
+    let mut limits = json!({ "max_agents": count });
     if hold {
-        bed.write(bed.home.join("presets/default.yml"), flags);
+        limits["max_concurrent_requests"] = count.into();
     }
+    configure(&bed, "rlm", "subagent", limits);
     let (run, samples) = observed(&bed, |probe| {
         let measured = probe(tree_pss, say("42"));
         let answer =

@@ -7,10 +7,11 @@ use std::process::Child;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use dashr_testbed::{Bed, call, descendants, json, say, script};
+use dashr_testbed::{Bed, descendants, say, script};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::pty::{Winsize, openpty};
 
+use super::agents::{NO_COMPACTION, long_session};
 use super::{Benchmark, Figure, Setup, median};
 
 pub const ALL: &[Benchmark] =
@@ -33,26 +34,13 @@ fn start(setup: &Setup) -> Result<Vec<Figure>> {
 }
 
 fn echo(setup: &Setup) -> Result<Vec<Figure>> {
-    // A step logs five events.
-    let (bed, steps, keys) = (setup.bed(), setup.size(2000), setup.size(200));
-    bed.write("a.txt", "one line\n");
-    let read = |step| call("read", json!({ "file_path": "a.txt", "limit": step + 1 }));
-    let flags = ["--preset", "standard", "--set", "compaction.recency_window_tokens=9000000"];
-    let window = ["--context-window", "10000000"];
-    let mut command = bed.command(&["run", "Read."]);
-    bed.model.play(script((0..steps).map(read).chain([say("Read it all.")])));
-    let run =
-        bed.spawn(command.args(&bed.model_flags()[..4]).args(flags).args(window)).wait().exits(0);
-    let (session, events) = (run.session().to_owned(), bed.log(run.session()).len());
-    ensure!(events >= steps * 5, "the session has only {events} events");
-    drop(run);
-    bed.model.forget();
-
+    let (bed, events, keys) = (setup.bed(), setup.size(10_000), 200);
+    let session = long_session(&bed, events)?;
     let paragraph =
         "Some **bold** words and `code`, which go on for a while.\n\n- an item\n- another\n\n";
     let reply = say(paragraph.repeat(20_000) + "Finis.").paced(Duration::from_millis(1));
     bed.model.play(script([reply]));
-    let mut terminal = Terminal::spawn(&bed, &["--resume", &session])?;
+    let mut terminal = Terminal::spawn(&bed, &[&["--resume", &session], NO_COMPACTION].concat())?;
     let resumed = terminal.wait_for(STATUS)? - terminal.started;
     terminal.write("Speak.\r")?;
     terminal.wait_for("another")?;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use dashr_testbed::{Reply, cell};
+use dashr_testbed::{Reply, cell, json};
 
-use super::{Benchmark, Figure, Setup, gaps, median};
+use super::{Benchmark, Figure, Setup, configure, gaps, median};
 
 pub const ALL: &[Benchmark] = &[
     ("kernel-start", start),
@@ -55,6 +55,7 @@ fn tool_call(setup: &Setup) -> Result<Vec<Figure>> {
 /// Each round changes the data, so that all of it is written again, and at once runs a cell.
 fn snapshot(setup: &Setup) -> Result<Vec<Figure>> {
     let (bed, megabytes, rounds) = (setup.bed(), setup.size(500), 5);
+    configure(&bed, "rlm", "ipython", json!({ "max_variable_bytes": 2_000_000 * megabytes }));
     let mut replies = vec![cell(&format!("data = bytearray(b'x') * {megabytes} * 10**6"))];
     for round in 0..rounds {
         let change = cell(&format!("data[0] = {round}; round_{round} = True"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use dashr_testbed::{Bed, Reply, Run, call, json};
 
-use super::{Benchmark, Figure, Setup, gaps, median, memory};
+use super::{Benchmark, Figure, Setup, configure, gaps, median, memory};
 
 pub const ALL: &[Benchmark] = &[("checkpoint", checkpoint), ("command", command), ("flood", flood)];
 
@@ -23,10 +23,16 @@ fn checkpoint(setup: &Setup) -> Result<Vec<Figure>> {
             (0..100).map(|line| format!("value_{line} = {}\n", number * line)).collect();
         bed.write(format!("package_{}/module_{number}.py", number / 50), source);
     }
+    configure(
+        &bed,
+        "standard",
+        "checkpoints",
+        json!({ "max_files": files, "max_bytes": u32::MAX }),
+    );
     let turn = |flags: &[&str]| bed.run([call("job_list", json!({}))], flags);
     let wait = |run: &Run| run.steps()[1].arrived - run.steps()[0].arrived;
     std::thread::sleep(Duration::from_millis(100));
-    let first = turn(&FLAT);
+    let first = turn(&[]);
     let resume = ["--resume", first.session()];
     let unchanged = median((0..5).map(|_| wait(&turn(&resume))));
     let changed = median((0..5).map(|round| {
