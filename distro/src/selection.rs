@@ -24,7 +24,6 @@ pub struct Selection {
 #[derive(Clone, Debug)]
 pub struct Override {
     pub(crate) setting: Setting,
-    is_unrecorded: bool,
 }
 
 impl Selection {
@@ -37,22 +36,16 @@ impl Selection {
 impl Override {
     /// Reads the `ROW.KEY=VALUE` of `--set`.
     pub fn set(text: &str) -> Result<Self> {
-        Ok(Self { setting: Setting::parse(text)?, is_unrecorded: false })
+        Ok(Self { setting: Setting::parse(text)? })
     }
 
     /// The value that a flag, such as `--model`, gives to a row's key.
     pub fn flag(flag: &str, row: &str, key: &str, value: Value) -> Self {
-        Self { setting: Setting::literal(flag, row, key, value), is_unrecorded: false }
-    }
-
-    /// Keeps it out of the session's record. The rows `sandbox` and `budget` need no such mark:
-    /// whatever narrows the sandbox is recorded, and nothing else of theirs is.
-    #[must_use]
-    pub fn unrecorded(self) -> Self {
-        Self { is_unrecorded: true, ..self }
+        Self { setting: Setting::literal(flag, row, key, value) }
     }
 
     /// Whether a resumed session keeps it, given the preset that would be recorded without it.
+    /// Of the rows `sandbox` and `budget`, only what narrows the sandbox is kept.
     pub(crate) fn is_recorded(&self, preset: &Preset) -> bool {
         let width = |mode: &Value| SANDBOX_MODES.iter().position(|it| mode == it);
         match self.setting.parts() {
@@ -62,7 +55,7 @@ impl Override {
             }
             ("sandbox", "network", is_allowed) => *is_allowed == false,
             ("sandbox" | "budget", ..) => false,
-            _ => !self.is_unrecorded,
+            _ => true,
         }
     }
 }
