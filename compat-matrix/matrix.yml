@@ -4,7 +4,7 @@ version: 1
 # One for each release. None is ever moved or removed.
 cores:
   - name: v0.1.0
-    revision: "da3eeaff0e363b77a68521643cc19cccefe0f39d"
+    revision: "d222147ff1aa3da10eb947177ae2c2baec897505"
 
 rows:
   # Every bundled plugin again, from a library. It is first because it takes longest.
