@@ -8,9 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-use crate::project::{self, root};
-
-const KERNEL_PINS: &str = "plugins/ipython/requirements.txt";
+use crate::project::{self, KERNEL_PINS, root};
 
 #[derive(clap::Args)]
 pub struct Args {

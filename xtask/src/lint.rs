@@ -6,11 +6,10 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 
-use crate::project::{self, cargo, root};
+use crate::project::{self, KERNEL_PINS, cargo, root};
 
 const PYTHON_SOURCE: &str = "plugins/ipython/python";
 const JAVASCRIPT_SOURCE: &str = "plugins/sidecar/node";
-const KERNEL_PINS: &str = "plugins/ipython/requirements.txt";
 const PYTHON_LINTERS: [&str; 2] = ["ruff==0.17.8", "mypy==2.5.0"];
 /// Words that would show that the registry knows what its plugins are for.
 const AGENT_WORDS: [&str; 7] = ["agent", "kernel", "llm", "model", "prompt", "session", "tool"];
