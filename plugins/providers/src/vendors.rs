@@ -118,8 +118,10 @@ pub const ALL: &[Vendor] = &[
             ("claude-haiku-4-5", thinking(Thinking::ByBudget, 200_000, 32_000)),
             ("claude-sonnet-4-5", thinking(Thinking::ByBudget, 200_000, 32_000)),
             ("claude-opus-4-5", thinking(Thinking::ByBudget, 200_000, 32_000)),
+            ("claude-3", thinking(Thinking::ByBudget, 200_000, 64_000)),
             ("claude-opus-4", sighted(1_000_000, 64_000)),
             ("claude-sonnet-4", sighted(1_000_000, 64_000)),
+            // Thinking is bound from 5.5 on, and 5.0 has no minor number.
             ("claude-opus-5-", BOUND),
             ("claude-opus-5", sighted(1_000_000, 64_000)),
             ("claude-sonnet-5-", BOUND),

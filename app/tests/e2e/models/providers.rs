@@ -224,6 +224,7 @@ fn a_claude_that_binds_its_thinking_is_told_to_drop_what_no_longer_fits() {
     assert_eq!(ask(bound, plain), json!(["adaptive", null, "drop_block", true]));
     assert_eq!(ask(bound, none), json!(["adaptive", "low", "drop_block", true]));
     assert_eq!(ask(older, plain), json!([null, null, null, false]));
+    assert_eq!(ask("anthropic/claude-3-7-sonnet", plain), json!([null, null, null, false]));
     assert_eq!(ask(older, none), json!(["disabled", null, null, false]));
 }
 
