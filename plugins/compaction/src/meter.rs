@@ -14,7 +14,8 @@ const IMAGE_TOKENS: std::ops::RangeInclusive<u64> = 258..=3_300;
 /// Past this, a count above the estimate is taken for a fixed overhead, and not for dense text.
 const MAX_DENSITY: f64 = 2.0;
 
-/// Prices only what follows the first changed node, so a step costs little however long the conversation is.
+/// Prices only what follows the first changed node, so a step costs little however long the
+/// conversation is.
 #[derive(Default)]
 pub struct Meter {
     /// The seq and the price of each node of the last surface.

@@ -166,6 +166,7 @@ fn is_plain_char(character: char) -> bool {
 
 fn is_object(arguments: &str) -> bool {
     // Skipping a string does not notice half a surrogate pair in it, but reading it does.
+    // Looking for one character is far quicker, and rules most arguments out.
     match arguments.contains('\\') && (arguments.contains("\\ud") || arguments.contains("\\uD")) {
         true => serde_json::from_str::<Value>(arguments).is_ok_and(|value| value.is_object()),
         false => {
