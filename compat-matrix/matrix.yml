@@ -4,7 +4,7 @@ version: 1
 # One for each release. None is ever moved or removed.
 cores:
   - name: v0.1.0
-    revision: "d222147ff1aa3da10eb947177ae2c2baec897505"
+    revision: "7f83be194d832cdc19f23b6453b9947a21abe5de"
 
 rows:
   # Every bundled plugin again, from a library. It is first because it takes longest.
