@@ -6,6 +6,7 @@ pub mod agents;
 pub mod checkpoints;
 pub mod commands;
 pub mod compaction;
+pub mod credentials;
 pub mod fs;
 pub mod harness;
 pub mod host;

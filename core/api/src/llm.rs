@@ -1,14 +1,18 @@
 //! Models, and the providers that reach them.
 
-use std::ops::AddAssign;
+mod failure;
+mod usage;
+
 use std::sync::Arc;
 
 use dashr_macros::{core_service as service, data};
 use dashr_registry::{Context, Effect, Event, Waterfall};
-use dashr_wire::{Callback, Cancel, Error, Handle, Result};
+use dashr_wire::{Callback, Cancel, Handle, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use self::failure::{Advice, Problem, Setback};
+pub use self::usage::{Dollars, Price, Tier, Usage};
 use crate::agents::Agent;
 use crate::message::Message;
 
@@ -24,7 +28,7 @@ pub trait Llm {
     ) -> Result<Effect>;
 
     /// Resolves `provider/model`, or the configured model. A wrong name, a missing key or a
-    /// missing URL is a `CONFIG` error. Nothing is sent.
+    /// missing URL is a `CONFIG` error, which may have [`Advice`]. The model is not called.
     async fn model(&self, name: Option<String>) -> Result<Model>;
 
     /// Gets one whole reply, through the [`Generation`] waterfall.
@@ -32,6 +36,10 @@ pub trait Llm {
     /// A failure is `TRANSIENT`, `OVERFLOW` or final, and may have a [`Setback`] as its data. A
     /// reply that the output limit cut has lost its calls.
     async fn generate(&self, request: Request, cancel: Cancel) -> Result<Reply>;
+
+    /// The models that the person can use.
+    #[later]
+    async fn models(&self, listing: Listing) -> Result<Vec<Model>>;
 }
 
 /// A family of models behind one API and key.
@@ -45,6 +53,23 @@ pub trait Provider {
 
     /// Makes one attempt. Dropping the future abandons it.
     async fn generate(&self, request: Request) -> Result<Reply>;
+
+    /// Its models, or a `CONFIG` error if it is not set up.
+    #[later]
+    async fn models(&self, listing: Listing) -> Result<Vec<Model>>;
+}
+
+/// Which models to list.
+#[data]
+#[derive(Default)]
+pub struct Listing {
+    /// Only this provider's. Without it, a provider that is not set up is passed over.
+    pub provider: Option<String>,
+    /// Where to ask a provider, instead of its own URL.
+    pub base_url: Option<String>,
+    /// Whether to send no request, and list only what is known without one.
+    #[optional]
+    pub is_offline: bool,
 }
 
 /// A model as the user asked for it.
@@ -83,6 +108,11 @@ pub struct Model {
     /// Whether it can see images.
     #[optional]
     pub vision: bool,
+    /// What it charges, if that is known.
+    pub cost: Option<Price>,
+    /// The efforts that it takes, from the lowest, if those are known.
+    #[optional]
+    pub efforts: Vec<String>,
 }
 
 impl Model {
@@ -183,72 +213,8 @@ pub struct Reply {
     /// Whether the output limit ended it.
     #[optional]
     pub is_cut: bool,
-}
-
-/// What is known of a failed attempt. It travels as the data of the error.
-#[data]
-#[derive(Default, PartialEq)]
-pub struct Setback {
-    /// The HTTP status.
-    pub status: Option<u16>,
-    /// How long the provider asked us to wait.
-    pub retry_after_ms: Option<u64>,
-    /// Whether other requests to this provider would be refused too, for now.
-    #[optional]
-    pub is_rate_limit: bool,
-    /// What the provider counted all the same.
-    pub usage: Option<Usage>,
-}
-
-impl Setback {
-    /// The setback that an error carries, or an empty one.
-    pub fn of(error: &Error) -> Self {
-        error.data.as_deref().and_then(|data| Self::deserialize(data).ok()).unwrap_or_default()
-    }
-
-    /// The error, carrying this setback.
-    pub fn attach(&self, error: Error) -> Error {
-        error.with_data(serde_json::json!(self))
-    }
-}
-
-/// Tokens, in four counts that do not overlap.
-#[data]
-#[derive(Copy, Default, PartialEq, Eq)]
-pub struct Usage {
-    /// Input that was neither read from the cache nor written to it.
-    #[optional]
-    pub input: u64,
-    /// Input that was read from the cache.
-    #[optional]
-    pub cache_read: u64,
-    /// Input that was written to the cache.
-    #[optional]
-    pub cache_write: u64,
-    /// Output, thinking included.
-    #[optional]
-    pub output: u64,
-}
-
-impl Usage {
-    /// The size of the request.
-    pub fn prompt(&self) -> u64 {
-        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
-    }
-
-    /// The request and its reply.
-    pub fn total(&self) -> u64 {
-        self.prompt().saturating_add(self.output)
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input = self.input.saturating_add(other.input);
-        self.cache_read = self.cache_read.saturating_add(other.cache_read);
-        self.cache_write = self.cache_write.saturating_add(other.cache_write);
-        self.output = self.output.saturating_add(other.output);
-    }
+    /// The `provider/model` that answered, if that is not the one that was asked.
+    pub model: Option<String>,
 }
 
 /// Wraps every attempt at a reply. It never carries the messages, which can be megabytes.

@@ -66,6 +66,8 @@ pub struct AssistantMessage {
     /// Whether it is only what had arrived when the turn was stopped.
     #[optional]
     pub interrupted: bool,
+    /// The `provider/model` that answered, if that is not the one in the request's header.
+    pub model: Option<String>,
 }
 
 /// A direct call is about to run. Without this event, it never started.

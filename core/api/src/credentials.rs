@@ -1,0 +1,136 @@
+//! Secrets: where each comes from, and what it is kept out of.
+
+use dashr_macros::{core_service as service, data};
+use dashr_registry::{Context, Effect};
+use dashr_wire::{Callback, Handle, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::sessions::Entry;
+
+/// The owner of every secret. What is declared here is kept from cells, commands and the log.
+#[service("credentials")]
+pub trait Credentials {
+    /// Adds an account, which the person can then log in to, until `ctx` is disposed.
+    async fn declare(&self, ctx: &Context, account: Account) -> Result<Effect>;
+
+    /// Treats values of a config as secrets until `ctx` is disposed. Of a URL that is its
+    /// password and the values of its query, and of any other text its last word.
+    async fn conceal(&self, ctx: &Context, values: Vec<String>) -> Result<Effect>;
+
+    /// Every account, in order. No command runs, and nothing is sent.
+    async fn accounts(&self) -> Result<Vec<Standing>>;
+
+    /// An account's key: from its command, else from a variable, else as it was stored.
+    async fn key(&self, account: &str) -> Result<Option<Key>>;
+
+    /// Another key in place of one that a server refused, if there is a way to get one.
+    async fn renew(&self, account: &str, refused: Key) -> Result<Option<Key>>;
+
+    /// Stores a key as the person typed it, and says for them where it is.
+    async fn store(&self, account: &str, key: &str) -> Result<String>;
+
+    /// Signs in through a browser, stores the result, and says where it is.
+    async fn sign_in(&self, account: &str, browser: Browser) -> Result<String>;
+
+    /// Removes what is stored for an account, and says whether there was anything.
+    async fn remove(&self, account: &str) -> Result<bool>;
+
+    /// The variables to keep from a process: those of the accounts, these, and any other that
+    /// holds a copy of a secret.
+    async fn hidden_variables(&self, also: Vec<String>) -> Result<Vec<String>>;
+
+    /// The entry as it may be logged.
+    async fn mask(&self, entry: Entry) -> Result<Entry>;
+}
+
+/// A way to get a key through a browser.
+#[service("sign-in")]
+pub trait SignIn {
+    /// Waits for the person to agree. `earlier` is the state of the grant that is stored now.
+    async fn begin(&self, browser: Browser, earlier: Option<Value>) -> Result<Grant>;
+
+    /// Exchanges a grant that is running out. No other process does so at the same time.
+    async fn refresh(&self, grant: Grant) -> Result<Grant>;
+}
+
+/// Something that takes a key.
+#[data]
+pub struct Account {
+    /// The name in `dashr login NAME`.
+    pub name: String,
+    /// Its name for people.
+    #[optional]
+    pub title: String,
+    /// The environment variables that may hold its key. The first that is set wins.
+    #[optional]
+    pub variables: Vec<String>,
+    /// A shell line that prints its key.
+    pub command: Option<String>,
+    /// How to sign in to it through a browser.
+    pub sign_in: Option<Handle<dyn SignIn>>,
+    /// Whether it is a provider of models that needs nothing but a key.
+    #[optional]
+    pub gives_model: bool,
+}
+
+/// An account, and whether the person is logged in to it.
+#[data]
+pub struct Standing {
+    /// The account.
+    pub account: Account,
+    /// Where its key would come from now.
+    pub source: Option<Source>,
+}
+
+/// Where a key comes from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Source {
+    /// The account's command.
+    Command,
+    /// The environment variable of this name.
+    Variable(String),
+    /// `dashr login`.
+    Stored,
+    /// A [`Grant`] that has to be refreshed.
+    SignIn,
+    /// A source that this version does not know.
+    #[serde(untagged)]
+    Other(Value),
+}
+
+/// A key that is ready to be sent.
+#[data]
+#[derive(PartialEq)]
+pub struct Key {
+    /// The secret.
+    pub value: String,
+    /// Where it came from.
+    pub source: Source,
+}
+
+/// The person's side of a sign-in.
+#[data]
+pub struct Browser {
+    /// Has them visit an address.
+    pub open: Callback<String, ()>,
+    /// Waits for them to paste a code, or the address at which their browser ended. It is dropped
+    /// if the browser reaches this machine first.
+    pub pasted: Callback<(), String>,
+    /// Whether their browser runs on another machine, as it does over SSH.
+    #[optional]
+    pub is_elsewhere: bool,
+}
+
+/// What a sign-in gives.
+#[data]
+pub struct Grant {
+    /// The key.
+    pub key: String,
+    /// When it runs out, in seconds since 1970. Without this, it is stored as a plain key.
+    pub expires: Option<u64>,
+    /// What [`SignIn::refresh`] needs. Every text in it is treated as a secret.
+    pub state: Option<Value>,
+}
