@@ -28,6 +28,9 @@ pub struct Command {
     /// What may follow the name, such as `[INSTRUCTIONS]`.
     #[optional]
     pub usage: String,
+    /// The language that its text is in, such as `diff`, if that is not plain.
+    #[optional]
+    pub language: String,
 }
 
 /// One use of a command.

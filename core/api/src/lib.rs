@@ -10,6 +10,7 @@ pub mod credentials;
 pub mod fs;
 pub mod harness;
 pub mod host;
+pub mod images;
 pub mod kernels;
 pub mod llm;
 pub mod message;

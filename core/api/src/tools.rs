@@ -1,5 +1,7 @@
 //! Tools, and the one pipeline that every call takes: validate, policy, run, log.
 
+mod conduct;
+
 use std::sync::Arc;
 
 use camino::Utf8PathBuf;
@@ -11,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::conduct::{Caption, Shown, SideEffect};
 use crate::agents::Agent;
 use crate::llm::WireTool;
 use crate::message::Image;
@@ -80,6 +83,14 @@ pub struct Spec {
     /// Arguments that the model is told to give, but that a call may lack.
     #[optional]
     pub tolerates_missing: Vec<String>,
+    /// What its calls may do. A tool that does not say is taken to do anything.
+    pub effects: Option<Vec<SideEffect>>,
+    /// Whether the sandbox limits all that it writes and runs. If not, plan mode asks first.
+    #[optional]
+    pub sandboxed: bool,
+    /// How its calls are shown to a person.
+    #[optional]
+    pub shown: Shown,
 }
 
 /// Which tools are on the wire.
@@ -149,6 +160,8 @@ pub struct FileOp {
     /// Whether it was changed, and not only read.
     #[optional]
     pub changed: bool,
+    /// The change as a unified diff, or the first 8 KB of that. A new file's starts `--- /dev/null`.
+    pub diff: Option<String>,
 }
 
 /// The log's record of a call that a cell or another tool made.
@@ -163,6 +176,8 @@ pub struct NestedCall {
     pub call_id: String,
     /// Its value, shortened as the arguments are.
     pub value: Option<Value>,
+    /// How to show it.
+    pub caption: Option<Caption>,
     /// Why it failed.
     pub error: Option<Error>,
     /// The files that it read or changed.
@@ -221,12 +236,24 @@ impl Tool {
         self.spec.concurrent = true;
         self
     }
+
+    /// Declares all that its calls may do.
+    #[must_use]
+    pub fn doing(self, effects: &[SideEffect]) -> Self {
+        Self { spec: self.spec.doing(effects), ..self }
+    }
 }
 
 impl Spec {
     /// A spec with the schemas of these arguments and this value.
     pub fn typed<A: JsonSchema, R: JsonSchema>(name: &str, description: &str) -> Self {
         Self::new(name, description, schema::of_input::<A>()).with_returns(schema::of_output::<R>())
+    }
+
+    /// Declares all that its calls may do.
+    #[must_use]
+    pub fn doing(self, effects: &[SideEffect]) -> Self {
+        self.with_effects(effects.to_vec())
     }
 }
 

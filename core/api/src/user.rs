@@ -32,6 +32,11 @@ pub struct Question {
     /// Whether the person may type an answer of their own.
     #[optional]
     pub open_ended: bool,
+    /// Those of the options that turn down what is asked for.
+    #[optional]
+    pub refusals: Vec<String>,
+    /// The answer whenever nobody is watching, for a question that must not wait for somebody.
+    pub assumed: Option<String>,
 }
 
 /// The option that grants an approval.
@@ -56,6 +61,7 @@ pub async fn approve(
         }
     };
     let question = Question::new(&agent.id, text).with_detail(detail);
+    let question = question.with_refusals(vec![DENY.into()]);
     let _waiting = waiting(ctx, agent).await;
     match user.ask(question.with_options(vec![ALLOW.into(), DENY.into()]), cancel).await? {
         answer if answer == ALLOW => Ok(()),
@@ -105,4 +111,27 @@ impl Notice {
     pub fn warning(text: impl Into<String>) -> Self {
         Self::new(text).with_is_warning(true)
     }
+}
+
+/// A running cell, command or job has printed more. This is for the person, and is never logged.
+#[data]
+pub struct Printed {
+    /// The id of the agent that it runs for.
+    pub agent: String,
+    /// What tells it from all else that is running. For a job, that is the job's id.
+    pub source: String,
+    /// One line that says what it is, such as its command.
+    #[optional]
+    pub title: String,
+    /// What is new, without ANSI codes. A carriage return starts its line again.
+    #[optional]
+    pub text: String,
+    /// Whether nothing follows.
+    #[optional]
+    pub has_ended: bool,
+}
+
+impl Event for Printed {
+    const NAME: &'static str = "user/printed";
+    type Reply = ();
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dashr_wire::{Callback, Cancel, Code, Error, Handle, Parcel, Result, Service, contain};
+use dashr_wire::{Callback, Cancel, Code, Error, Handle, Latch, Parcel, Result, Service, contain};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -135,7 +135,7 @@ impl Context {
     where
         F: Future<Output = Result<()>>,
     {
-        let set_up = Cancel::new();
+        let set_up = Latch::new();
         let running = set_up.guard();
         let (port, effect) = self.port.group(label.into(), Some(set_up)).await?;
         let outcome = setup(Self { port, ..self.clone() }).await;
@@ -151,13 +151,13 @@ impl Context {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let (label, stop, ended) = (label.into(), Cancel::new(), Cancel::new());
+        let (label, stop, ended) = (label.into(), Cancel::new(), Latch::new());
         let running = ended.guard();
         let undo = {
             let stop = stop.clone();
             async move {
                 stop.cancel();
-                ended.cancelled().await;
+                ended.wait().await;
                 Ok(())
             }
         };

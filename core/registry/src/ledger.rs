@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use dashr_wire::{Callback, Cancel, Code, Error, Result};
+use dashr_wire::{Callback, Code, Error, Latch, Result};
 use parking_lot::Mutex;
 
 /// An effect's label, and the effects that were made inside it.
@@ -28,10 +28,10 @@ pub(crate) struct Node {
     children: Mutex<BTreeMap<u64, Arc<Node>>>,
     undo: Mutex<Option<Callback<(), ()>>>,
     /// Fires when the group's setup has ended, which disposal waits for.
-    set_up: Option<Cancel>,
+    set_up: Option<Latch>,
     closed: AtomicBool,
     disposing: AtomicBool,
-    disposed: Cancel,
+    disposed: Latch,
     report: Reporter,
 }
 
@@ -52,7 +52,7 @@ impl Node {
             set_up: None,
             closed: AtomicBool::new(false),
             disposing: AtomicBool::new(false),
-            disposed: Cancel::new(),
+            disposed: Latch::new(),
             report,
         }
     }
@@ -73,7 +73,7 @@ impl Node {
         Ok(node)
     }
 
-    pub fn add_group(self: &Arc<Self>, label: String, set_up: Option<Cancel>) -> Result<Arc<Self>> {
+    pub fn add_group(self: &Arc<Self>, label: String, set_up: Option<Latch>) -> Result<Arc<Self>> {
         let node = Self::new(label, Arc::downgrade(self), self.report.clone());
         let node = Arc::new(Self { set_up, ..node });
         self.adopt(&node)?;
@@ -96,7 +96,7 @@ impl Node {
 
     /// Unlike [`Self::check_open`], this passes while disposers run, as they may use services.
     pub fn check_alive(&self) -> Result<()> {
-        if self.disposed.is_cancelled() { Err(self.disposed_error()) } else { Ok(()) }
+        if self.disposed.is_set() { Err(self.disposed_error()) } else { Ok(()) }
     }
 
     fn disposed_error(&self) -> Error {
@@ -111,7 +111,7 @@ impl Node {
     /// Undoes the effect once. The work goes on even if the caller stops waiting.
     pub async fn dispose(self: &Arc<Self>) {
         self.start_disposal();
-        self.disposed.cancelled().await;
+        self.disposed.wait().await;
     }
 
     fn start_disposal(self: &Arc<Self>) {
@@ -122,7 +122,7 @@ impl Node {
         let node = self.clone();
         tokio::spawn(async move {
             if let Some(set_up) = &node.set_up {
-                set_up.cancelled().await;
+                set_up.wait().await;
             }
             node.dispose_children().await;
             let undo = node.undo.lock().take();
@@ -134,7 +134,7 @@ impl Node {
             if let Some(parent) = node.parent.upgrade() {
                 parent.children.lock().remove(&node.id);
             }
-            node.disposed.cancel();
+            node.disposed.set();
         });
     }
 

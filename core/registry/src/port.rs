@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use dashr_macros::core_service as service;
 use dashr_wire::__private::async_trait;
-use dashr_wire::{Callback, Cancel, Code, Error, Handle, Parcel, Result};
+use dashr_wire::{Callback, Code, Error, Handle, Latch, Parcel, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::fiber::LocalFiber;
@@ -30,7 +30,7 @@ pub(crate) trait Port {
     async fn group(
         &self,
         label: String,
-        set_up: Option<Cancel>,
+        set_up: Option<Latch>,
     ) -> Result<(Handle<dyn Port>, Effect)>;
     async fn provide(&self, name: &str, service: Parcel) -> Result<Effect>;
     async fn injected(&self, name: &str) -> Result<Parcel>;
@@ -74,7 +74,7 @@ impl Port for LocalPort {
     async fn group(
         &self,
         label: String,
-        set_up: Option<Cancel>,
+        set_up: Option<Latch>,
     ) -> Result<(Handle<dyn Port>, Effect)> {
         let node = self.owner.add_group(label, set_up)?;
         Ok((Self::handle(self.shared.clone(), self.fiber, node.clone()), effect_of(node)))

@@ -31,8 +31,11 @@
 //! The same source runs linked into the launcher or as a library. A library calls [`export!`] once.
 
 mod define;
+#[cfg(feature = "http")]
+pub mod http;
 pub mod output;
 pub mod search;
+mod tap;
 pub mod testkit;
 pub mod text;
 
@@ -42,8 +45,11 @@ pub use dashr_registry::{
     Context, Effect, Event, Fiber, Manifest, Mount, Next, Plugin, Scope, Table, Waterfall,
 };
 pub use dashr_wire::__private::async_trait;
-pub use dashr_wire::{Callback, Cancel, CancelGuard, Code, Data, Error, Handle, Result, Service};
+pub use dashr_wire::{
+    Callback, Cancel, CancelGuard, Code, Data, Error, Handle, Latch, LatchGuard, Result, Service,
+};
 pub use define::linked;
+pub use tap::Tap;
 
 /// What nearly every plugin uses. The derives also need `serde` and `schemars` as dependencies.
 pub mod prelude {

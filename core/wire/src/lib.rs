@@ -7,6 +7,7 @@ mod callback;
 mod cancel;
 mod error;
 mod handle;
+mod latch;
 mod parcel;
 mod peer;
 
@@ -14,6 +15,7 @@ pub use callback::{Callback, contain};
 pub use cancel::{Cancel, CancelGuard};
 pub use error::{Code, Error, Result};
 pub use handle::{Dispatcher, Handle, Service};
+pub use latch::{Latch, LatchGuard};
 pub use parcel::{Data, Parcel};
 pub use peer::Peer;
 

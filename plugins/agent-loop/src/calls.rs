@@ -1,23 +1,19 @@
 //! The calls of one reply: run in a pool where their tools allow it, and logged in order.
 
-use std::time::Duration;
-
 use dashr_sdk::agents::events::Answered;
 use dashr_sdk::agents::records::{CallResult, CallStart};
 use dashr_sdk::message::{Block, Message, ToolCall};
 use dashr_sdk::output::{self, Capture};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::Entry;
-use dashr_sdk::tools::{Call, Output};
+use dashr_sdk::tools::{Call, Output, Spec};
 use futures::StreamExt;
 
 use crate::runner::Runner;
 use crate::turn::Turn;
 
 const POOL: usize = 10;
-/// How long work may take to stop once its turn is interrupted. Replacing a stuck kernel is the
-/// slowest that is expected.
-const GRACE: Duration = Duration::from_secs(10);
+const NEVER_STARTED: &str = "This call never started, because the turn was interrupted.";
 /// A result that is longer than this was not shortened by its tool.
 const MAX_RESULT_BYTES: usize = 2 * output::MAX_BYTES + 4096;
 
@@ -26,38 +22,31 @@ impl Turn {
         let Runner { ctx, agent, services, .. } = &*self.runner;
         let calls: Vec<ToolCall> = reply.calls().cloned().collect();
         let specs =
-            if calls.len() > 1 { services.tools.list(&agent.scope).await? } else { Vec::new() };
-        let overlaps =
-            |call: &ToolCall| specs.iter().any(|spec| spec.name == call.name && spec.concurrent);
+            if calls.is_empty() { Vec::new() } else { services.tools.list(&agent.scope).await? };
+        let spec = |call: &ToolCall| specs.iter().find(|spec| spec.name == call.name).cloned();
+        let overlaps = |call: &ToolCall| spec(call).is_some_and(|spec| spec.concurrent);
         let batches: Vec<_> =
             calls.chunk_by(|a, b| overlaps(a) && overlaps(b)).map(<[_]>::to_vec).collect();
         for batch in batches {
-            let mut finished =
-                futures::stream::iter(batch).map(|call| self.run_call(call)).buffered(POOL);
+            let mut finished = futures::stream::iter(batch)
+                .map(|call| self.run_call(spec(&call), call))
+                .buffered(POOL);
             while let Some(finished) = finished.next().await {
                 let (call, record, result) = finished?;
                 let result = Arc::new(result);
-                agent.session.append(Entry::of(&record)?.showing(result.clone())).await?;
-                ctx.emit(Answered::new(agent.clone(), call, result)).await;
+                self.append(Entry::of(&record)?.showing(result.clone())).await?;
+                self.heard(ctx.emit(Answered::new(agent.clone(), call, result))).await;
             }
         }
         Ok(())
     }
 
-    /// Waits for work that should heed the turn's `Cancel`, and drops it if it does not.
-    pub async fn or_abandon<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let overdue = async {
-            self.cancel.cancelled().await;
-            tokio::time::sleep(GRACE).await;
-        };
-        tokio::select! {
-            outcome = work => outcome,
-            () = overdue => Err(Error::cancelled()),
-        }
-    }
-
     /// Only a failure of the log is an error. Any other is the call's result.
-    async fn run_call(&self, call: ToolCall) -> Result<(ToolCall, CallResult, Message)> {
+    async fn run_call(
+        &self,
+        spec: Option<Arc<Spec>>,
+        call: ToolCall,
+    ) -> Result<(ToolCall, CallResult, Message)> {
         let Runner { agent, services, .. } = &*self.runner;
         let record = CallResult::new(&call.name);
         let failure = |text: String| Message::result(&call.id, text).with_is_error(true);
@@ -65,8 +54,15 @@ impl Turn {
             Ok(arguments) => arguments,
             Err(reason) => return Ok((call.clone(), record, failure(reason))),
         };
-        let seq = agent.session.log(&CallStart::new(&call.id, &call.name)).await?;
-        agent.session.flush().await?;
+        let start = CallStart::new(&call.id, &call.name);
+        let start = start.with_caption(spec.map(|spec| spec.caption(&arguments)));
+        let durable = async {
+            let seq = agent.session.log(&start).await?;
+            agent.session.flush().await.map(|()| seq)
+        };
+        let Some(seq) = self.heard(durable).await.transpose()? else {
+            return Ok((call.clone(), record, failure(NEVER_STARTED.into())));
+        };
         let direct = Call::new(agent.clone(), &call.name, arguments)
             .with_id(&call.id)
             .with_is_direct(true)
@@ -87,7 +83,7 @@ impl Turn {
     /// The call's arguments, or why it does not run.
     fn arguments(&self, call: &ToolCall) -> Result<Value, String> {
         if self.cancel.is_cancelled() {
-            return Err("This call never started, because the turn was interrupted.".into());
+            return Err(NEVER_STARTED.into());
         }
         let json = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
         json.parse::<Value>().map_err(|error| {

@@ -1,9 +1,10 @@
 //! The agent loop and its inbox. Start reading at `turn.rs`.
 
+mod agents;
 mod calls;
+mod grace;
 mod inbox;
 mod request;
-mod roster;
 mod runner;
 mod turn;
 
@@ -32,6 +33,6 @@ async fn agent_loop(ctx: Context) -> Result<()> {
         prompt: ctx.service().await?,
         tools: ctx.service().await?,
     };
-    ctx.provide::<dyn Agents>(roster::Roster::new(&ctx, services).await?).await?;
+    ctx.provide::<dyn Agents>(agents::RunningAgents::new(&ctx, services).await?).await?;
     Ok(())
 }

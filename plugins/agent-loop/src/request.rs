@@ -42,7 +42,7 @@ impl Turn {
             Err(_) => return reply,
         };
         if let Some(message) = message {
-            agent.session.append(Entry::of(&record)?.showing(message)).await?;
+            self.append(Entry::of(&record)?.showing(message)).await?;
         }
         reply
     }

@@ -10,9 +10,9 @@ use dashr_sdk::sessions::Entry;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, watch};
 
-use crate::Services;
 use crate::inbox::{self, Inbox, Item};
 use crate::turn::Turn;
+use crate::{Services, grace};
 
 pub struct Runner {
     /// The loop's own context, in the agent's scope.
@@ -132,7 +132,9 @@ impl Runner {
         });
         self.until(|now| now.cancel.is_none() || now.turns > turn).await;
         if !dropped.is_empty() {
-            self.agent.session.append(Entry::of(&Dropped::new())?.with_sources(dropped)).await?;
+            let logging =
+                self.agent.session.append(Entry::of(&Dropped::new())?.with_sources(dropped));
+            tokio::time::timeout(grace::FOR_LISTENERS, logging).await.ok().transpose()?;
         }
         Ok(())
     }

@@ -27,30 +27,30 @@ impl Turn {
         let Runner { ctx, agent, .. } = &*self.runner;
         let mut outcome = outcome_of(self.steps(opening).await, &self.cancel);
         let closed = async {
-            agent.session.log(&TurnEnd::new(self.number, outcome.clone())).await?;
-            agent.session.flush().await
+            self.log(&TurnEnd::new(self.number, outcome.clone())).await?;
+            self.heard(agent.session.flush()).await.transpose()
         };
         if let Err(error) = closed.await {
             outcome = Outcome::new(Status::Failed).with_error(error);
         }
-        ctx.emit(TurnEnded::new(agent.clone(), outcome.clone())).await;
+        self.heard(ctx.emit(TurnEnded::new(agent.clone(), outcome.clone()))).await;
         outcome
     }
 
     async fn steps(&self, mut input: Vec<Item>) -> Result<String> {
         let runner = &self.runner;
         let Runner { ctx, agent, .. } = &**runner;
-        agent.session.log(&TurnStart::new(self.number)).await?;
+        self.log(&TurnStart::new(self.number)).await?;
         let opening = input.iter().map(|item| item.message.clone()).collect();
-        ctx.emit(TurnStarted::new(agent.clone(), self.number, opening)).await;
+        self.heard(ctx.emit(TurnStarted::new(agent.clone(), self.number, opening))).await;
 
         let (mut step, mut cut_replies) = (0, 0);
         loop {
             step += 1;
             input.extend(runner.claim_for_step());
-            agent.session.log(&StepStart::new(self.number, step)).await?;
+            self.log(&StepStart::new(self.number, step)).await?;
             let reply = self.step(step, std::mem::take(&mut input)).await;
-            agent.session.log(&StepEnd::new()).await?;
+            self.log(&StepEnd::new()).await?;
             let reply = reply?;
 
             cut_replies = if reply.is_cut { cut_replies + 1 } else { 0 };
@@ -62,25 +62,30 @@ impl Turn {
                      --set llm.max_output_tokens=N, or ask for less at once",
                 ));
             } else if reply.is_cut {
-                runner.send(Message::user(ctx.row(), CUT_NOTICE), Delivery::Inject).await?;
+                self.inject(Message::user(ctx.row(), CUT_NOTICE)).await?;
             } else if reply.message.calls().next().is_none() && !runner.is_steered() {
                 let text = reply.message.text();
-                let Some(more) = ctx.serial(Finishing::new(agent.clone(), &text)).await? else {
-                    return Ok(text);
-                };
-                runner.send(more, Delivery::Inject).await?;
+                let event = Finishing::new(agent.clone(), &text).with_cancel(self.cancel.clone());
+                match self.heard(ctx.serial(event)).await.ok_or_else(Error::cancelled)?? {
+                    Some(more) => self.inject(more).await?,
+                    None => return Ok(text),
+                }
             }
         }
     }
 
     /// One model response with its tool calls.
     async fn step(&self, step: u64, input: Vec<Item>) -> Result<Reply> {
-        self.runner.show(input).await?;
+        self.or_abandon(self.runner.show(input)).await?;
         let reply = self.request(step).await?;
         if !reply.is_cut {
             self.run_calls(&reply.message).await?;
         }
         Ok(reply)
+    }
+
+    async fn inject(&self, message: Message) -> Result<()> {
+        self.heard(self.runner.send(message, Delivery::Inject)).await.transpose().map(drop)
     }
 }
 

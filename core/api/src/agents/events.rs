@@ -104,6 +104,9 @@ pub struct Finishing {
     pub agent: Agent,
     /// The answer.
     pub text: String,
+    /// Fires when the turn is interrupted.
+    #[optional]
+    pub cancel: Cancel,
 }
 
 impl Event for Finishing {
@@ -138,4 +141,17 @@ pub struct Settled {
 impl Event for Settled {
     const NAME: &'static str = "agents/settled";
     type Reply = ();
+}
+
+/// A session that nobody is watching has long been idle, and is about to end by itself. A listener
+/// that still has work for it keeps it, by saying what that is.
+#[data]
+pub struct Retiring {
+    /// Its root agent.
+    pub agent: Agent,
+}
+
+impl Event for Retiring {
+    const NAME: &'static str = "agents/retiring";
+    type Reply = Option<String>;
 }

@@ -1,12 +1,13 @@
 //! What the loop logs. Turns and steps are consecutive and nested.
 
 use dashr_macros::data;
+use serde_json::Value;
 
 use super::{Delivery, Outcome};
 use crate::llm::{Preamble, Usage};
 use crate::message::Message;
 use crate::sessions::Record;
-use crate::tools::FileOp;
+use crate::tools::{Caption, FileOp};
 
 /// A message has entered the inbox. It stays there until an event cites it as a source.
 #[data]
@@ -77,6 +78,8 @@ pub struct CallStart {
     pub call_id: String,
     /// The tool's name.
     pub name: String,
+    /// How to show it.
+    pub caption: Option<Caption>,
 }
 
 /// A direct call's result joins the surface.
@@ -87,6 +90,13 @@ pub struct CallResult {
     /// The files that the call itself read or changed.
     #[optional]
     pub files: Vec<FileOp>,
+}
+
+/// The answer that is about to end the turn fits the schema that it was asked for in.
+#[data]
+pub struct AnswerValue {
+    /// The answer, parsed.
+    pub value: Value,
 }
 
 /// A step ends.
@@ -122,5 +132,6 @@ records! {
     CallStart = "tool/call",
     CallResult = "tool/result",
     StepEnd = "step/end",
+    AnswerValue = "answer/value",
     TurnEnd = "turn/end",
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::Services;
 use crate::runner::Runner;
 
-pub struct Roster {
+pub struct RunningAgents {
     ctx: Context,
     services: Services,
     /// Oldest first.
@@ -21,16 +21,16 @@ pub struct Roster {
 /// An agent, and the effect that stops it.
 type Running = (Arc<Runner>, Effect);
 
-impl Roster {
+impl RunningAgents {
     pub async fn new(ctx: &Context, services: Services) -> Result<Arc<Self>> {
-        let roster = Arc::new(Self { ctx: ctx.clone(), services, running: Arc::default() });
-        ctx.on(roster.clone(), |roster, _: ToolsChanged| async move {
-            roster.running.lock().iter().for_each(|(runner, _)| runner.forget_preamble());
+        let agents = Arc::new(Self { ctx: ctx.clone(), services, running: Arc::default() });
+        ctx.on(agents.clone(), |agents, _: ToolsChanged| async move {
+            agents.running.lock().iter().for_each(|(runner, _)| runner.forget_preamble());
             Ok(())
         })
         .await?;
         // An agent belongs to whoever started it, but it cannot outlive the loop that runs it.
-        let running = roster.running.clone();
+        let running = agents.running.clone();
         ctx.defer("agents", async move {
             let lifetimes: Vec<_> =
                 running.lock().iter().map(|(_, lifetime)| lifetime.clone()).collect();
@@ -40,7 +40,7 @@ impl Roster {
             Ok(())
         })
         .await?;
-        Ok(roster)
+        Ok(agents)
     }
 
     fn runner(&self, id: &str) -> Result<Arc<Runner>> {
@@ -83,7 +83,7 @@ impl Roster {
 
         self.running.lock().push((runner.clone(), lifetime));
         let (running, listed) = (self.running.clone(), runner.clone());
-        ctx.defer("roster entry", async move {
+        ctx.defer("running agent", async move {
             running.lock().retain(|(other, _)| !Arc::ptr_eq(other, &listed));
             Ok(())
         })
@@ -101,7 +101,7 @@ impl Roster {
 }
 
 #[async_trait]
-impl Agents for Roster {
+impl Agents for RunningAgents {
     async fn start(&self, ctx: &Context, start: Start) -> Result<Agent> {
         let (ctx, lifetime) = ctx.child("agent").await?;
         let started = self.launch(&ctx, lifetime.clone(), start).await;
