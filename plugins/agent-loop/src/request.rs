@@ -33,7 +33,10 @@ impl Turn {
         let reply = self.or_abandon(ctx.waterfall(event, generate)).await;
         let (record, message) = match &reply {
             Ok(reply) => (
-                AssistantMessage::new().with_usage(reply.usage).with_cut(reply.is_cut),
+                AssistantMessage::new()
+                    .with_usage(reply.usage)
+                    .with_cut(reply.is_cut)
+                    .with_model(reply.model.clone()),
                 Some(reply.message.clone()),
             ),
             Err(_) if self.cancel.is_cancelled() => {

@@ -94,7 +94,8 @@ impl Connection {
                 stderr.ended.cancel();
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers.clone());
-                let transport = StreamableHttpClientTransport::with_client(http().await?, config);
+                let transport =
+                    StreamableHttpClientTransport::with_client(http(url).await?, config);
                 (client.serve_with_lifecycle(transport, mode).await, None)
             }
         };
@@ -180,15 +181,11 @@ fn is_refusal(endpoint: &Endpoint, error: &ClientInitializeError) -> bool {
         || matches!(endpoint, Endpoint::Http { .. })
 }
 
-async fn http() -> Result<reqwest::Client> {
-    // It fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-    drop(rustls::crypto::ring::default_provider().install_default());
+async fn http(server: &reqwest::Url) -> Result<reqwest::Client> {
     // The headers hold keys, which must not follow a redirect to another host.
     let policy = reqwest::redirect::Policy::custom(|attempt| match attempt.previous() {
         [first] if first.origin() == attempt.url().origin() => attempt.follow(),
         _ => attempt.stop(),
     });
-    let built = tokio::task::spawn_blocking(|| reqwest::Client::builder().redirect(policy).build());
-    built.await?.map_err(|error| Code::Failed.error(error.to_string()))
+    dashr_sdk::http::client(server, |builder| builder.redirect(policy)).await
 }
