@@ -8,14 +8,27 @@ use serde_json::Value;
 
 use crate::sessions::Entry;
 
+const SECRET_WORDS: [&str; 10] = [
+    "auth",
+    "authorization",
+    "cookie",
+    "key",
+    "passwd",
+    "password",
+    "secret",
+    "sig",
+    "signature",
+    "token",
+];
+
 /// The owner of every secret. What is declared here is kept from cells, commands and the log.
 #[service("credentials")]
 pub trait Credentials {
     /// Adds an account, which the person can then log in to, until `ctx` is disposed.
     async fn declare(&self, ctx: &Context, account: Account) -> Result<Effect>;
 
-    /// Treats values of a config as secrets until `ctx` is disposed. Of a URL that is its
-    /// password and the values of its query, and of any other text its last word.
+    /// Treats values of a config as secrets until `ctx` is disposed. Of a URL that is what
+    /// [`split_url`] takes out, and of any other text its last word.
     async fn conceal(&self, ctx: &Context, values: Vec<String>) -> Result<Effect>;
 
     /// Every account, in order. No command runs, and nothing is sent.
@@ -133,4 +146,38 @@ pub struct Grant {
     pub expires: Option<u64>,
     /// What [`SignIn::refresh`] needs. Every text in it is treated as a secret.
     pub state: Option<Value>,
+}
+
+/// Whether a config key, a header, a variable or a field of a query is named like a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let mut words = name.split(|it: char| !it.is_alphanumeric());
+    words.any(|word| SECRET_WORDS.iter().any(|secret| word.ends_with(secret)))
+}
+
+/// A URL without its login and its secret fields, and those secrets. Any other text stays whole.
+pub fn split_url(url: &str) -> (String, Vec<&str>) {
+    let is_one_word = |_: &(&str, &str)| !url.trim().contains(char::is_whitespace);
+    let Some((scheme, rest)) = url.split_once("://").filter(is_one_word) else {
+        return (url.to_owned(), Vec::new());
+    };
+    let (mut place, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let mut secrets = Vec::new();
+    if let Some((login, _)) = place.split('/').next().and_then(|it| it.rsplit_once('@')) {
+        // On the web a name with no password is a token. Elsewhere it is such as `git@`.
+        let token = scheme.to_lowercase().contains("http").then_some(login);
+        if let Some(secret) = login.split_once(':').map(|it| it.1).or(token) {
+            secrets.push(secret);
+            place = &place[login.len() + 1..];
+        }
+    }
+    let mut fields = Vec::new();
+    for field in query.split_terminator('&') {
+        match field.split_once('=').filter(|(name, _)| is_secret_name(name)) {
+            Some((_, secret)) => secrets.push(secret),
+            None => fields.push(field),
+        }
+    }
+    let mark = if fields.is_empty() { "" } else { "?" };
+    (format!("{scheme}://{place}{mark}{}", fields.join("&")), secrets)
 }

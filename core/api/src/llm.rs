@@ -59,6 +59,13 @@ pub trait Provider {
     async fn models(&self, listing: Listing) -> Result<Vec<Model>>;
 }
 
+/// The facts and prices of models.
+#[service("catalogue")]
+pub trait Catalogue {
+    /// Reads a newer edition from a URL, a file or its usual place, and says what that gave.
+    async fn update(&self, from: Option<String>) -> Result<String>;
+}
+
 /// Which models to list.
 #[data]
 #[derive(Default)]
