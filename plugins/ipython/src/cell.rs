@@ -7,9 +7,9 @@ use dashr_sdk::kernels::{Cell, Executed};
 use dashr_sdk::prelude::*;
 use nix::sys::signal::Signal;
 
+use crate::agent_kernel::AgentKernel;
 use crate::images;
 use crate::kernel::{Kernel, Process};
-use crate::seat::Seat;
 
 /// The kernel drops a signal that comes while its own code runs, so the signal is repeated.
 const INTERRUPT_EVERY: Duration = Duration::from_millis(50);
@@ -31,7 +31,7 @@ struct Reply {
 #[serde(rename_all = "camelCase")]
 struct Report {
     /// The value or the traceback.
-    epilogue: String,
+    result: String,
     /// In base64.
     images: Vec<String>,
     runs_on: bool,
@@ -39,41 +39,42 @@ struct Report {
     names: Option<BTreeSet<String>>,
 }
 
-pub async fn run(seat: &Seat, cell: Cell) -> Result<Executed> {
-    let turn = cell.cancel.run(seat.turn()).await?;
-    let kernel = cell.cancel.run(seat.kernel(&turn)).await?;
-    let kernel = kernel.inspect_err(|error| seat.state.lock().failure = Some(error.clone()))?;
+pub async fn run(agent_kernel: &AgentKernel, cell: Cell) -> Result<Executed> {
+    let turn = cell.cancel.run(agent_kernel.turn()).await?;
+    let kernel = cell.cancel.run(agent_kernel.ready(&turn)).await?;
+    let kernel =
+        kernel.inspect_err(|error| agent_kernel.state.lock().failure = Some(error.clone()))?;
     if let Some(on_start) = &cell.on_start {
         on_start.call(()).await?;
     }
-    let outcome = execute(seat, &kernel, &cell).await;
+    let outcome = execute(agent_kernel, &kernel, &cell).await;
     let mut images = kernel.calls.end_cell();
-    let mut parts = std::mem::take(&mut seat.state.lock().news_for_cell);
+    let mut parts = std::mem::take(&mut agent_kernel.state.lock().notes_for_cell);
     let is_error = !outcome.as_ref().is_ok_and(|reply| reply.status == "ok");
     match outcome {
         Ok(Reply { dashr: report, .. }) => {
-            parts.push(kernel.output.take(&report.epilogue));
+            parts.push(kernel.output.take(&report.result));
             for encoded in &report.images {
-                match images::save(&seat.agent.folder, encoded) {
+                match images::save(&agent_kernel.agent.folder, encoded) {
                     Ok(image) => images.push(image),
                     Err(error) => parts.push(format!("[an image is left out: {error}]")),
                 }
             }
             {
-                let mut state = seat.state.lock();
+                let mut state = agent_kernel.state.lock();
                 state.runs_on = report.runs_on;
                 if let Some(names) = report.names {
                     state.names = names;
                 }
             }
-            seat.note_change();
+            agent_kernel.note_change();
         }
         Err(cause) => {
             kernel.kill();
             parts.push(without_our_frames(&kernel.output.take("")));
-            let replaced = seat.closed.run(seat.replace(&turn, cause)).await?;
+            let replaced = agent_kernel.closed.run(agent_kernel.replace(&turn, cause)).await?;
             parts.push(replaced.unwrap_or_else(|error| {
-                crate::news::reset(cause, &format!("No new kernel could be started: {error}"))
+                crate::inventory::reset(cause, &format!("No new kernel could be started: {error}"))
             }));
         }
     }
@@ -94,9 +95,13 @@ fn without_our_frames(output: &str) -> String {
 }
 
 /// The kernel's reply, or why there will be none.
-async fn execute(seat: &Seat, kernel: &Kernel, cell: &Cell) -> Result<Reply, &'static str> {
+async fn execute(
+    agent_kernel: &AgentKernel,
+    kernel: &Kernel,
+    cell: &Cell,
+) -> Result<Reply, &'static str> {
     let running = async {
-        let mut changes = json!({ "importPath": seat.pool.import_path(&seat.agent, kernel).await });
+        let mut changes = json!({ "importPath": agent_kernel.pool.import_path(&agent_kernel.agent, kernel).await });
         if let Some(functions) = kernel.calls.begin_cell(&cell.call_id, cell.functions.clone()) {
             changes["functions"] = functions;
         }
@@ -104,7 +109,7 @@ async fn execute(seat: &Seat, kernel: &Kernel, cell: &Cell) -> Result<Reply, &'s
     };
     let death = || if kernel.is_lost() { LOST } else { DIED };
     let interrupting = async {
-        drop(seat.closed.run(cell.cancel.cancelled()).await);
+        drop(agent_kernel.closed.run(cell.cancel.cancelled()).await);
         // A slow or broken connection is not the cell's fault, so its time starts after that.
         if let Process::Remote(worker) = &kernel.process {
             kernel.signal(Signal::SIGINT);

@@ -7,9 +7,9 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::text;
 use tempfile::TempDir;
 
+use crate::agent_kernel::AgentKernel;
+use crate::inventory::{self, Inventory};
 use crate::kernel::Kernel;
-use crate::news::{self, Inventory};
-use crate::seat::Seat;
 use crate::store::Store;
 use crate::writer::Job;
 
@@ -22,7 +22,7 @@ pub struct Copied {
     _folder: TempDir,
 }
 
-pub async fn fork(parent: Arc<Seat>, child: Arc<Seat>) -> Result<Forked> {
+pub async fn fork(parent: Arc<AgentKernel>, child: Arc<AgentKernel>) -> Result<Forked> {
     let _turn = child.turn().await;
     let writing = child.store.writing.clone().lock_owned().await;
     let refusal = match parent.running() {
@@ -52,26 +52,27 @@ pub async fn fork(parent: Arc<Seat>, child: Arc<Seat>) -> Result<Forked> {
     });
     let mut state = child.state.lock();
     state.names = inventory.back.into_iter().collect();
-    state.news_for_turn = Vec::from_iter(fallback.clone());
+    state.notes_for_turn = Vec::from_iter(fallback.clone());
     Ok(Forked::new().with_fallback(fallback))
 }
 
-pub async fn copy(seat: &Seat, names: &[String]) -> Result<Copied> {
-    let kernel = match seat.running() {
+pub async fn copy(agent_kernel: &AgentKernel, names: &[String]) -> Result<Copied> {
+    let kernel = match agent_kernel.running() {
         Some(kernel) => kernel,
-        None => seat.kernel(&seat.turn().await).await?,
+        None => agent_kernel.ready(&agent_kernel.turn().await).await?,
     };
     // Beside the sessions, so that a child can link to the files.
-    let folder = tempfile::Builder::new().prefix("copies-").tempdir_in(&seat.agent.folder)?;
+    let folder =
+        tempfile::Builder::new().prefix("copies-").tempdir_in(&agent_kernel.agent.folder)?;
     let path = Utf8PathBuf::try_from(folder.path().to_owned()).map_err(|it| it.into_io_error())?;
     let (store, _) = Store::open(path);
-    let max_bytes = seat.pool.limits.max_variable_bytes;
+    let max_bytes = agent_kernel.pool.limits.max_variable_bytes;
     let job = Job { kernel: &kernel, store: &store, names: Some(names), max_bytes };
     let mut manifest = job.run().await?;
     for name in names {
         let shown = text::clip(name, 80);
         let Some(entry) = manifest.variables.iter().find(|entry| entry.name() == name) else {
-            let known = seat.state.lock().names.clone();
+            let known = agent_kernel.state.lock().names.clone();
             let remedy = text::nearest(name, known.iter().map(String::as_str))
                 .map_or("pass the names of global variables".into(), |it| format!("is it `{it}`?"));
             return Err(Code::NotFound.error(format!("there is no variable `{shown}`; {remedy}")));
@@ -92,35 +93,36 @@ pub async fn copy(seat: &Seat, names: &[String]) -> Result<Copied> {
 }
 
 impl Copied {
-    pub async fn give(&self, seat: &Seat) -> Result<()> {
-        let (_turn, _writing) = (seat.turn().await, seat.store.writing.lock().await);
-        if seat.running().is_some() {
+    pub async fn give(&self, agent_kernel: &AgentKernel) -> Result<()> {
+        let (_turn, _writing) =
+            (agent_kernel.turn().await, agent_kernel.store.writing.lock().await);
+        if agent_kernel.running().is_some() {
             return Err(Code::Failed.error("copies must be given before the agent's first cell"));
         }
-        seat.store.adopt(&self.store).await?;
+        agent_kernel.store.adopt(&self.store).await?;
         let manifest = self.store.manifest();
         let described = manifest.variables.iter().map(|entry| {
             let variable = &entry.variable;
             let size = if variable.summary.is_empty() { "" } else { ", " };
             format!("{} ({}{size}{})", variable.name, variable.kind, variable.summary)
         });
-        let described = news::list(&described.collect::<Vec<_>>());
-        let mut state = seat.state.lock();
+        let described = inventory::list(&described.collect::<Vec<_>>());
+        let mut state = agent_kernel.state.lock();
         state.names.extend(manifest.variables.iter().map(|entry| entry.name().to_owned()));
         if !manifest.variables.is_empty() {
-            state.news_for_turn.push(format!("Your kernel already holds: {described}."));
+            state.notes_for_turn.push(format!("Your kernel already holds: {described}."));
         }
         Ok(())
     }
 }
 
-async fn fork_live(origin: &Kernel, child: &Seat) -> Result<Arc<Kernel>> {
+async fn fork_live(origin: &Kernel, child: &AgentKernel) -> Result<Arc<Kernel>> {
     let forking = origin.fork(&child.agent);
     let late = |_| Code::Unavailable.error("the parent's kernel did not fork in time");
     tokio::time::timeout(FORK_LIMIT, forking).await.map_err(late)?
 }
 
-fn inherit_live(parent: &Seat, child: &Seat, kernel: Arc<Kernel>) {
+fn inherit_live(parent: &AgentKernel, child: &AgentKernel, kernel: Arc<Kernel>) {
     let names = parent.state.lock().names.clone();
     let mut state = child.state.lock();
     state.kernel = Some(kernel);

@@ -63,17 +63,17 @@ impl Kernel {
         template: &Arc<Template>,
         home: &Utf8Path,
     ) -> Result<Arc<Self>> {
-        let (host, their_host) = socket_pair()?;
+        let (link, their_link) = socket_pair()?;
         let (forker, their_forker) = Forker::pair()?;
         let (output, their_output) = Output::new(agent.folder.join("spill"))?;
-        let theirs = [their_host, their_forker, their_output];
+        let theirs = [their_link, their_forker, their_output];
         origin.request(Role::Kernel, &theirs.each_ref().map(AsFd::as_fd))?;
         drop(theirs);
 
         // The key goes to this kernel alone, and is never on disk or in the template.
         let (key, socket) = (Uuid::new_v4().to_string(), format!("kernel-{}", short_id()));
         let settings = json!({ "key": key, "folder": template.scratch, "socket": socket });
-        let mut frames = link::frames(host);
+        let mut frames = link::frames(link);
         // A refusal may have closed the socket already, and can still be read.
         drop(link::send(&mut frames, &settings).await);
         match link::receive(&mut frames).await {

@@ -2,30 +2,30 @@
 //! `jupyter` starts them on Jupyter Servers. The two differ only in their `pool::Source`.
 //!
 //! ```text
-//! service -> seat (one an agent) -> kernel (one a process) -> jupyter: cells
-//!               |                                          -> link:    tool calls, questions
-//!               +-> store: its snapshot                    -> output:  what it prints
+//! service -> agent_kernel -> kernel (one a process) -> jupyter: cells
+//!               |                                   -> link:    tool calls, questions
+//!               +-> store: its snapshot             -> output:  what it prints
 //! ```
 //!
 //! The other side of each socket is in `python/dashr_kernel`.
 
+mod agent_kernel;
 mod calls;
 mod cell;
 mod environment;
 mod images;
 mod inheritance;
 mod installer;
+mod inventory;
 mod jupyter;
 mod kernel;
 mod lifecycle;
 mod link;
 mod local;
-mod news;
 mod output;
 mod pool;
 mod remote;
 mod restore;
-mod seat;
 mod service;
 mod store;
 mod template;

@@ -12,12 +12,12 @@ use dashr_sdk::prompt::{Fact, Prompt};
 use dashr_sdk::sandbox::PolicyChanged;
 use parking_lot::Mutex;
 
-use crate::seat::POLICY_CHANGED;
+use crate::agent_kernel::POLICY_CHANGED;
 use crate::service::Provider;
 
 const WAS_IDLE: &str = "The kernel was restarted from its snapshot, as you were idle.";
 
-/// By agent id, what closes the seat when the agent stops.
+/// By agent id, what closes its kernel when the agent stops.
 type Closers = Arc<Mutex<HashMap<String, Effect>>>;
 
 pub async fn follow(ctx: &Context, provider: &Provider) -> Result<()> {
@@ -49,8 +49,11 @@ async fn started((provider, closers): (Provider, Closers), event: Started) -> Re
 }
 
 async fn close_all(provider: Provider, closers: Closers) -> Result<()> {
-    let seats = provider.seats();
-    futures::future::join_all(seats.iter().map(|seat| provider.close(&seat.agent.id))).await;
+    let agent_kernels = provider.agent_kernels();
+    futures::future::join_all(
+        agent_kernels.iter().map(|agent_kernel| provider.close(&agent_kernel.agent.id)),
+    )
+    .await;
     let closers = std::mem::take(&mut *closers.lock());
     for closer in closers.values() {
         closer.dispose().await;
@@ -60,19 +63,19 @@ async fn close_all(provider: Provider, closers: Closers) -> Result<()> {
 }
 
 async fn turn_started(provider: Provider, event: TurnStarted) -> Result<()> {
-    let (seat, ctx) = (provider.seat(&event.agent), &provider.pool.ctx);
-    let news = {
-        let mut state = seat.state.lock();
+    let (agent_kernel, ctx) = (provider.agent_kernel(&event.agent), &provider.pool.ctx);
+    let notes = {
+        let mut state = agent_kernel.state.lock();
         state.idle.cancel();
-        std::mem::take(&mut state.news_for_turn)
+        std::mem::take(&mut state.notes_for_turn)
     };
     if event.agent.parent.is_none() {
         provider.pool.source.forget_failure();
     }
-    if !news.is_empty()
+    if !notes.is_empty()
         && let Some(agents) = ctx.optional::<dyn Agents>().await?
     {
-        let message = Message::user(ctx.row(), news.join("\n"));
+        let message = Message::user(ctx.row(), notes.join("\n"));
         agents.send(&event.agent.id, message, Delivery::Inject).await?;
     }
     Ok(())
@@ -80,16 +83,16 @@ async fn turn_started(provider: Provider, event: TurnStarted) -> Result<()> {
 
 /// Starts the root's kernel while the model is thinking, and ends a turn that can have none.
 async fn step(provider: Provider, step: Step, next: Next<Step>) -> Result<Reply> {
-    let seat = provider.seat(&step.agent);
-    if let Some(failure) = seat.state.lock().failure.take() {
+    let agent_kernel = provider.agent_kernel(&step.agent);
+    if let Some(failure) = agent_kernel.state.lock().failure.take() {
         return Err(failure);
     }
-    if step.agent.parent.is_none() && seat.state.lock().kernel.is_none() {
+    if step.agent.parent.is_none() && agent_kernel.state.lock().kernel.is_none() {
         step.cancel.run(provider.pool.source.check(&step.agent)).await??;
-        seat.in_background(|seat| async move {
+        agent_kernel.in_background(|agent_kernel| async move {
             // Any failure is reported by the first cell, if there is one.
-            if seat.pool.source.warm_up().await.is_ok() {
-                drop(seat.kernel(&seat.turn().await).await);
+            if agent_kernel.pool.source.warm_up().await.is_ok() {
+                drop(agent_kernel.ready(&agent_kernel.turn().await).await);
             }
         });
     }
@@ -97,19 +100,19 @@ async fn step(provider: Provider, step: Step, next: Next<Step>) -> Result<Reply>
 }
 
 async fn settled(provider: Provider, event: Settled) -> Result<()> {
-    let seat = provider.seat(&event.agent);
-    if event.agent.parent.is_none() || seat.running().is_none() {
+    let agent_kernel = provider.agent_kernel(&event.agent);
+    if event.agent.parent.is_none() || agent_kernel.running().is_none() {
         return Ok(());
     }
     let woken = Cancel::new();
-    seat.state.lock().idle = woken.clone();
-    seat.in_background(|seat| async move {
+    agent_kernel.state.lock().idle = woken.clone();
+    agent_kernel.in_background(|agent_kernel| async move {
         let idling = async {
-            tokio::time::sleep(Duration::from_secs(seat.pool.limits.idle_seconds)).await;
-            seat.turn().await
+            tokio::time::sleep(Duration::from_secs(agent_kernel.pool.limits.idle_seconds)).await;
+            agent_kernel.turn().await
         };
         if let Ok(turn) = woken.run(idling).await {
-            seat.release(&turn, WAS_IDLE).await;
+            agent_kernel.release(&turn, WAS_IDLE).await;
         }
     });
     Ok(())
@@ -117,13 +120,13 @@ async fn settled(provider: Provider, event: Settled) -> Result<()> {
 
 /// Confinement cannot be changed in a running process, so each kernel goes once its cell ends.
 async fn policy_changed(provider: Provider, _: PolicyChanged) -> Result<()> {
-    for seat in provider.seats() {
-        seat.in_background(|seat| async move {
-            let turn = seat.turn().await;
-            if let Some(kernel) = seat.running()
-                && !seat.pool.source.is_current(&kernel).await
+    for agent_kernel in provider.agent_kernels() {
+        agent_kernel.in_background(|agent_kernel| async move {
+            let turn = agent_kernel.turn().await;
+            if let Some(kernel) = agent_kernel.running()
+                && !agent_kernel.pool.source.is_current(&kernel).await
             {
-                seat.release(&turn, POLICY_CHANGED).await;
+                agent_kernel.release(&turn, POLICY_CHANGED).await;
             }
         });
     }

@@ -11,8 +11,8 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use crate::environment::Environment;
 use crate::installer::Installer;
+use crate::inventory;
 use crate::kernel::Kernel;
-use crate::news;
 use crate::pool::Source;
 use crate::template::{self, Template};
 
@@ -161,7 +161,8 @@ async fn describe_packages(local: &Local) -> String {
     }
     names.sort();
     names.dedup();
-    let more = if names.is_empty() { String::new() } else { format!(", {}", news::list(&names)) };
+    let more =
+        if names.is_empty() { String::new() } else { format!(", {}", inventory::list(&names)) };
     format!(
         "The kernel has Python's standard library{more} and no more; `%pip install` adds to it."
     )

@@ -46,8 +46,8 @@ impl Output {
         }
     }
 
-    /// All that has been printed, and then `epilogue` on a line of its own.
-    pub fn take(&self, epilogue: &str) -> String {
+    /// All that has been printed, and then `result` on a line of its own.
+    pub fn take(&self, result: &str) -> String {
         let mut pending = self.pending.lock();
         // Not through tokio, which may not have heard yet that there is something to read.
         let from_pipe = |chunk: &mut [u8]| Ok(nix::unistd::read(&self.pipe, chunk)?);
@@ -59,10 +59,10 @@ impl Output {
         }
         let Pending { mut capture, ends_a_line } =
             std::mem::replace(&mut *pending, Pending::new(&self.spill_folder));
-        if !epilogue.is_empty() && !ends_a_line {
+        if !result.is_empty() && !ends_a_line {
             capture.push(b"\n");
         }
-        capture.push(epilogue.as_bytes());
+        capture.push(result.as_bytes());
         capture.finish().text
     }
 }

@@ -43,7 +43,7 @@ pub trait Source: Send + Sync {
 
     async fn policy_changed(&self);
 
-    /// Ends what is left once every seat has closed.
+    /// Ends what is left once every agent's kernel has closed.
     async fn close(&self);
 
     /// What an agent's model is told of its kernel.

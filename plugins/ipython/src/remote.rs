@@ -1,22 +1,22 @@
 //! Kernels on Jupyter Servers.
 //!
 //! A stock kernel there is only a *relay*. It starts a *worker*, which is the same Python as a local
-//! kernel, and carries the worker's sockets over a comm. Here they become sockets again, so seats,
+//! kernel, and carries the worker's sockets over a comm. Here they become sockets again, so restarts,
 //! tool calls and snapshots are those of the local provider.
 //!
 //! ```text
-//! fleet -> server (REST) -> channel (WebSocket) -> tunnel (one a kernel) -> worker: its streams
-//!                                                     +-> ledger: nothing lost, nothing twice
+//! servers -> server (REST) -> channel (WebSocket) -> server_kernel -> worker: its streams
+//!                                                       +-> packets: nothing lost, nothing twice
 //! ```
 
 mod address;
 mod channel;
-mod fleet;
-mod ledger;
 mod mask;
+mod packets;
 mod server;
+mod server_kernel;
+mod servers;
 mod streams;
-mod tunnel;
 mod worker;
 
 use dashr_sdk::host::Host;
@@ -72,5 +72,5 @@ fn default<const VALUE: u64>() -> u64 {
 async fn jupyter(ctx: Context, config: Config) -> Result<()> {
     let limits =
         Limits { max_variable_bytes: config.max_variable_bytes, idle_seconds: config.idle_seconds };
-    crate::provide(&ctx, limits, fleet::Fleet::new(&ctx, config).await?).await
+    crate::provide(&ctx, limits, servers::Servers::new(&ctx, config).await?).await
 }

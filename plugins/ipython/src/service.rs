@@ -10,9 +10,9 @@ use dashr_sdk::prelude::*;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
+use crate::agent_kernel::AgentKernel;
 use crate::output::short_id;
 use crate::pool::Pool;
-use crate::seat::Seat;
 use crate::{cell, inheritance, restore};
 
 /// How long an idle kernel gets to list its variables. A task may be hogging it.
@@ -22,27 +22,30 @@ const LIST_LIMIT: Duration = Duration::from_millis(500);
 pub struct Provider {
     pub pool: Arc<Pool>,
     /// By agent id.
-    seats: Arc<Mutex<HashMap<String, Arc<Seat>>>>,
+    agent_kernels: Arc<Mutex<HashMap<String, Arc<AgentKernel>>>>,
 }
 
 impl Provider {
     pub fn new(pool: Arc<Pool>) -> Self {
-        Self { pool, seats: Arc::default() }
+        Self { pool, agent_kernels: Arc::default() }
     }
 
-    pub fn seat(&self, agent: &Agent) -> Arc<Seat> {
-        let mut seats = self.seats.lock();
-        seats.entry(agent.id.clone()).or_insert_with(|| Seat::new(&self.pool, agent)).clone()
+    pub fn agent_kernel(&self, agent: &Agent) -> Arc<AgentKernel> {
+        let mut agent_kernels = self.agent_kernels.lock();
+        agent_kernels
+            .entry(agent.id.clone())
+            .or_insert_with(|| AgentKernel::new(&self.pool, agent))
+            .clone()
     }
 
-    pub fn seats(&self) -> Vec<Arc<Seat>> {
-        self.seats.lock().values().cloned().collect()
+    pub fn agent_kernels(&self) -> Vec<Arc<AgentKernel>> {
+        self.agent_kernels.lock().values().cloned().collect()
     }
 
     pub async fn close(&self, agent: &str) {
-        let seat = self.seats.lock().remove(agent);
-        if let Some(seat) = seat {
-            seat.close().await;
+        let agent_kernel = self.agent_kernels.lock().remove(agent);
+        if let Some(agent_kernel) = agent_kernel {
+            agent_kernel.close().await;
         }
     }
 }
@@ -51,25 +54,26 @@ impl Provider {
 impl Kernels for Provider {
     async fn run(&self, agent: &Agent, cell: Cell) -> Result<Executed> {
         // In a task of its own, a cell that its caller drops is still interrupted and waited for.
-        let (seat, cancel) = (self.seat(agent), cell.cancel.child());
+        let (agent_kernel, cancel) = (self.agent_kernel(agent), cell.cancel.child());
         let _if_dropped = cancel.guard();
-        tokio::spawn(async move { cell::run(&seat, cell.with_cancel(cancel)).await }).await?
+        tokio::spawn(async move { cell::run(&agent_kernel, cell.with_cancel(cancel)).await })
+            .await?
     }
 
     async fn variables(&self, agent: &Agent) -> Result<Vec<Variable>> {
-        let seat = self.seat(agent);
-        if seat.turn_if_idle().is_some()
-            && let Some(kernel) = seat.running()
+        let agent_kernel = self.agent_kernel(agent);
+        if agent_kernel.turn_if_idle().is_some()
+            && let Some(kernel) = agent_kernel.running()
             && let Ok(Ok(mut variables)) =
                 timeout(LIST_LIMIT, kernel.link.ask::<Vec<Variable>>("variables", json!({}))).await
         {
             variables.sort_by(|a, b| a.name.cmp(&b.name));
             return Ok(variables);
         }
-        let manifest = seat.store.manifest();
+        let manifest = agent_kernel.store.manifest();
         let saved: HashMap<_, _> = manifest.variables.iter().map(|it| (it.name(), it)).collect();
-        let names = seat.state.lock().names.clone();
-        let is_running = seat.running().is_some();
+        let names = agent_kernel.state.lock().names.clone();
+        let is_running = agent_kernel.running().is_some();
         let known = names.iter().filter_map(|name| match saved.get(name.as_str()) {
             Some(entry) if entry.error().is_some() && !is_running => None,
             Some(entry) => Some(entry.variable.clone()),
@@ -86,33 +90,34 @@ impl Kernels for Provider {
             )));
         }
         let source = File::open(&file).map_err(|it| Error::from(it).context(&file))?;
-        let (seat, name) = (self.seat(agent), name.to_owned());
-        let (turn, writing) = (seat.turn().await, seat.store.writing.clone().lock_owned().await);
-        seat.state.lock().names.insert(name.clone());
-        seat.in_background(|seat| async move {
+        let (agent_kernel, name) = (self.agent_kernel(agent), name.to_owned());
+        let (turn, writing) =
+            (agent_kernel.turn().await, agent_kernel.store.writing.clone().lock_owned().await);
+        agent_kernel.state.lock().names.insert(name.clone());
+        agent_kernel.in_background(|agent_kernel| async move {
             let _held = (turn, writing);
             let bound = async {
-                let entry = seat.store.add_text(&name, source).await?;
-                let Some(kernel) = seat.running() else { return Ok(()) };
-                restore::load(&kernel, &seat.store, &entry).await
+                let entry = agent_kernel.store.add_text(&name, source).await?;
+                let Some(kernel) = agent_kernel.running() else { return Ok(()) };
+                restore::load(&kernel, &agent_kernel.store, &entry).await
             };
             if let Err(error) = bound.await {
                 let error = error.context(format!("{file} could not be bound to `{name}`"));
-                seat.state.lock().failure = Some(error);
+                agent_kernel.state.lock().failure = Some(error);
             }
         });
         Ok(())
     }
 
     async fn fork(&self, parent: &Agent, child: &Agent, cancel: Cancel) -> Result<Forked> {
-        cancel.run(inheritance::fork(self.seat(parent), self.seat(child))).await?
+        cancel.run(inheritance::fork(self.agent_kernel(parent), self.agent_kernel(child))).await?
     }
 
     async fn copy(&self, agent: &Agent, names: Vec<String>, cancel: Cancel) -> Result<Copies> {
-        let copies = cancel.run(inheritance::copy(&self.seat(agent), &names)).await??;
+        let copies = cancel.run(inheritance::copy(&self.agent_kernel(agent), &names)).await??;
         let give = Callback::with(
             (self.clone(), Arc::new(copies)),
-            |(provider, copies), agent| async move { copies.give(&provider.seat(&agent)).await },
+            |(provider, copies), agent| async move { copies.give(&provider.agent_kernel(&agent)).await },
         );
         Ok(Copies::new(give))
     }

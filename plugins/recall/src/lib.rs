@@ -1,13 +1,13 @@
 //! Archives compacted context, and gives it back word for word.
 //!
 //! The log is the truth. An [`archive`] is what one summary replaced, a [`trunk`] is a cached copy
-//! of one on disk, and a [`shelf`] holds an agent's archives for [`search`].
+//! of one on disk, and an [`archive_cache`] holds an agent's archives for [`search`].
 
 mod archive;
+mod archive_cache;
 mod command;
 mod rank;
 mod search;
-mod shelf;
 mod tag;
 mod trunk;
 mod words;
@@ -24,8 +24,8 @@ use dashr_sdk::tools::{Call, Output, Spec, Tool, Tools};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use crate::archive_cache::ArchiveCache;
 use crate::search::{Args, Page};
-use crate::shelf::Shelf;
 
 const NAME: &str = "recall";
 const DESCRIPTION: &str = "Gets compacted or pruned context back, word for word.
@@ -55,7 +55,7 @@ struct Recall {
     tools: Handle<dyn Tools>,
     max_archive_bytes: u64,
     memory: Arc<Semaphore>,
-    shelves: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Shelf>>>>,
+    caches: Mutex<HashMap<String, Arc<tokio::sync::Mutex<ArchiveCache>>>>,
 }
 
 /// Archives what compaction replaces, tags the summary, and offers `recall` to get it back.
@@ -66,7 +66,7 @@ async fn recall(ctx: Context, config: Config) -> Result<()> {
         tools: ctx.service().await?,
         max_archive_bytes: config.max_archive_bytes,
         memory: Arc::new(Semaphore::new(config.max_memory_bytes as usize)),
-        shelves: Mutex::default(),
+        caches: Mutex::default(),
     });
     ctx.on(this.clone(), Recall::started).await?;
     ctx.on(this.clone(), |this, event: Compacted| async move { this.archive(&event.agent).await })
@@ -92,7 +92,7 @@ impl Recall {
     async fn started(self: Arc<Self>, started: Started) -> Result<()> {
         let (this, id) = (Arc::downgrade(&self), started.agent.id.clone());
         let forget = async move {
-            this.upgrade().map(|this| this.shelves.lock().remove(&id));
+            this.upgrade().map(|this| this.caches.lock().remove(&id));
             Ok(())
         };
         started.ctx.defer("archives", forget).await?;
@@ -102,12 +102,12 @@ impl Recall {
 
     /// Archives and tags the newest summary, unless that has been done.
     async fn archive(&self, agent: &Agent) -> Result<()> {
-        let shelf = self.shelf(agent);
-        let mut shelf = shelf.lock().await;
-        let Some((number, seq)) = shelf.refresh().await? else { return Ok(()) };
+        let cache = self.cache(agent);
+        let mut cache = cache.lock().await;
+        let Some((number, seq)) = cache.refresh().await? else { return Ok(()) };
         let surface = agent.session.surface().await?;
         let Some(summary) = surface.iter().find(|node| node.seq == seq) else { return Ok(()) };
-        let archive = shelf.store(number).await?;
+        let archive = cache.store(number).await?;
         let Some(call) = self.call_for(agent).await? else { return Ok(()) };
         let workspace = agent.session.header().await?.cwd;
         let text = tag::text(number, &archive, &workspace, call);
@@ -115,11 +115,11 @@ impl Recall {
     }
 
     async fn run(self: Arc<Self>, call: Call) -> Result<Output> {
-        let shelf = self.shelf(&call.agent);
+        let cache = self.cache(&call.agent);
         // What a direct call returns goes straight into the context.
         let max_bytes = if call.is_direct { MAX_BYTES * 9 / 10 } else { usize::MAX };
-        let mut shelf = call.cancel.run(shelf.lock()).await?;
-        let page = call.cancel.run(search::find(&mut shelf, call.parse()?, max_bytes)).await??;
+        let mut cache = call.cancel.run(cache.lock()).await?;
+        let page = call.cancel.run(search::find(&mut cache, call.parse()?, max_bytes)).await??;
         Ok(Output::of(&page)?.with_text(call.is_direct.then(|| page.to_string())))
     }
 
@@ -132,12 +132,12 @@ impl Recall {
         Ok(is_listed.then_some("await recall"))
     }
 
-    fn shelf(&self, agent: &Agent) -> Arc<tokio::sync::Mutex<Shelf>> {
+    fn cache(&self, agent: &Agent) -> Arc<tokio::sync::Mutex<ArchiveCache>> {
         let new = || {
             let trunks = trunk::Trunks::new(&agent.folder, self.max_archive_bytes);
             let (ctx, session) = (self.ctx.within(&agent.scope), agent.session.clone());
-            Arc::new(Shelf::new(ctx, session, trunks, self.memory.clone()).into())
+            Arc::new(ArchiveCache::new(ctx, session, trunks, self.memory.clone()).into())
         };
-        self.shelves.lock().entry(agent.id.clone()).or_insert_with(new).clone()
+        self.caches.lock().entry(agent.id.clone()).or_insert_with(new).clone()
     }
 }

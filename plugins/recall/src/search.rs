@@ -8,8 +8,8 @@ use regex::{Regex, RegexBuilder};
 use tokio::task::spawn_blocking;
 
 use crate::archive::{Archive, Bucket, Item};
+use crate::archive_cache::{ArchiveCache, PRUNED};
 use crate::rank::{Overlap, Ranking};
-use crate::shelf::{PRUNED, Shelf};
 use crate::tag;
 use crate::words::Splitter;
 
@@ -69,16 +69,16 @@ struct Hit {
 }
 
 /// A page ends early once it has `max_bytes` of text, but an entry is never cut.
-pub async fn find(shelf: &mut Shelf, args: Args, max_bytes: usize) -> Result<Page> {
-    shelf.refresh_pruned().await?;
-    shelf.refresh().await?;
+pub async fn find(cache: &mut ArchiveCache, args: Args, max_bytes: usize) -> Result<Page> {
+    cache.refresh_pruned().await?;
+    cache.refresh().await?;
     let mut search = Search::new(&args)?;
-    for number in archives(given(&args.tag), shelf.count())? {
-        let archive = shelf.open(number).await?;
+    for number in archives(given(&args.tag), cache.count())? {
+        let archive = cache.open(number).await?;
         search = spawn_blocking(move || search.scan(number, &archive)).await?;
     }
     search.check_seq()?;
-    let hits = search.ranked(shelf).await?;
+    let hits = search.ranked(cache).await?;
     let (offset, total) = (args.offset.unwrap_or(0), hits.len());
     if offset > total {
         let message = format!("offset {offset} is past the {total} entries that match");
@@ -86,7 +86,7 @@ pub async fn find(shelf: &mut Shelf, args: Args, max_bytes: usize) -> Result<Pag
     }
     let (mut entries, mut bytes) = (Vec::new(), 0);
     for hit in hits.iter().skip(offset).take(args.limit.unwrap_or(DEFAULT_LIMIT)) {
-        let archive = shelf.open(hit.archive).await?;
+        let archive = cache.open(hit.archive).await?;
         let Item { seq, bucket, text } = archive.items[hit.item].clone();
         bytes += text.len();
         if bytes > max_bytes && !entries.is_empty() {
@@ -182,7 +182,7 @@ impl Search {
     }
 
     /// The hits, best first. Without words their order stays that of the conversation.
-    async fn ranked(self, shelf: &mut Shelf) -> Result<Vec<Hit>> {
+    async fn ranked(self, cache: &mut ArchiveCache) -> Result<Vec<Hit>> {
         let Self { ranking, mut hits, .. } = self;
         let best_first = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score);
         hits.iter_mut().for_each(|hit| hit.score = ranking.score(&hit.overlap));
@@ -194,7 +194,7 @@ impl Search {
         hits[..best].sort_by_key(|hit| (hit.archive, hit.item));
         let mut texts = Vec::new();
         for hit in &hits[..best] {
-            texts.push(shelf.open(hit.archive).await?.items[hit.item].text.clone());
+            texts.push(cache.open(hit.archive).await?.items[hit.item].text.clone());
         }
         let look_again = move || {
             let mut splitter = Splitter::default();

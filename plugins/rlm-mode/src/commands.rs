@@ -27,8 +27,8 @@ async fn py(mode: Mode, invocation: Invocation) -> Result<String> {
     let executed = mode.kernels.run(&agent, cell).await?;
     let printed = if executed.text.is_empty() { "[no output]" } else { &executed.text };
     if let Some(agents) = mode.ctx.optional::<dyn Agents>().await? {
-        let news = format!("The user ran this in your kernel:\n{code}\n\nIts result:\n{printed}");
-        let mut message = Message::user(mode.ctx.row(), news);
+        let note = format!("The user ran this in your kernel:\n{code}\n\nIts result:\n{printed}");
+        let mut message = Message::user(mode.ctx.row(), note);
         message.content.extend(executed.images.iter().cloned().map(Block::Image));
         agents.send(&agent.id, message, Delivery::Inject).await?;
     }

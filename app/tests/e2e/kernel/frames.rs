@@ -35,8 +35,8 @@ fn no_frame_brings_the_launcher_down() {
         }
         bed.write(format!("frames/{seed}"), bytes);
         cells.push(format!(
-            "from dashr_kernel import frames, host\n\
-             host.Host.current._transport.write(frames.pack(open('frames/{seed}', 'rb').read()))\n\
+            "from dashr_kernel import frames, link\n\
+             link.Link.current._transport.write(frames.pack(open('frames/{seed}', 'rb').read()))\n\
              len(await job_list())"
         ));
     }

@@ -96,7 +96,7 @@ class Forks:
 def _forget_parent(shell: Shell) -> None:
     atexit._clear()
     asyncio._set_running_loop(None)
-    shell.epilogue.clear()
+    shell.results.clear()
     shell.images.clear()
     # The thread on which `%%script` runs its programs is gone.
     if scripts := shell.magics_manager.registry.get("ScriptMagics"):

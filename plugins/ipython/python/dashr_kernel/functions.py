@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from .host import Host
+from .link import Link
 from .results import Results, ToolCallError
 
 Function = Callable[..., Awaitable[Any]]
@@ -84,7 +84,7 @@ def _make(description: dict[str, Any]) -> Function:
             arguments[key] = value
         if isinstance(arguments.get(batched_by), list):
             return await _call_in_pieces(name, tool, arguments, batched_by)
-        return await Host.current.call(name, tool, arguments)
+        return await Link.current.call(name, tool, arguments)
 
     function.__name__ = function.__qualname__ = name
     function.__module__ = "builtins"
@@ -105,13 +105,13 @@ async def _call_in_pieces(name: str, tool: str, arguments: dict[str, Any], key: 
         pieces[-1].append(item)
         size += len(str(item))
     if len(pieces) == 1:
-        return await Host.current.call(name, tool, arguments)
+        return await Link.current.call(name, tool, arguments)
     room = asyncio.Semaphore(_PIECES_AT_ONCE)
 
     async def call(piece: list[object], start: int) -> Any:
         async with room:
             try:
-                return await Host.current.call(name, tool, arguments | {key: piece})
+                return await Link.current.call(name, tool, arguments | {key: piece})
             except ToolCallError as error:
                 where = f"in the part of the list that starts at index {start}"
                 raise ToolCallError(name, error.code, f"{where}: {error.message}") from None

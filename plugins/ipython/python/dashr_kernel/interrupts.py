@@ -13,7 +13,7 @@ from typing import Any
 import ipykernel
 import tornado
 
-from . import host
+from . import link
 from .shell import CELL_PREFIX, Shell
 
 # After an interrupt, a cell's `finally` blocks get this long before the next one.
@@ -69,7 +69,7 @@ def _may_raise(innermost: FrameType | None, task: asyncio.Task[Any] | None) -> b
     entry = getattr(task.get_coro(), "cr_frame", None) if task else None
     for frame in _stack(innermost):
         file = frame.f_code.co_filename
-        if file == host.__file__:
+        if file == link.__file__:
             return False
         if frame.f_code is _USER_CODE or file.startswith(CELL_PREFIX):
             return True

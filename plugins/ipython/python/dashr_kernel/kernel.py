@@ -28,12 +28,12 @@ from traitlets import Type
 
 from . import frames, functions, jupyter, process, snapshots, streams, variables
 from .forks import Forks
-from .host import Host
 from .interrupts import Interrupts
+from .link import Link
 from .shell import Shell
 
 # A longer value or traceback goes through the pipe, so that the launcher need not hold it whole.
-_MAX_EPILOGUE = 1 << 20
+_MAX_RESULT = 1 << 20
 
 # A cell may turn on all logging, and should not then see ipykernel's.
 _LOG = logging.getLogger(__name__)
@@ -114,17 +114,17 @@ class Kernel(IPythonKernel):
 
     def _report(self) -> dict[str, Any]:
         shell = self.shell
-        epilogue = "\n".join(filter(None, shell.epilogue))
-        if len(epilogue) > _MAX_EPILOGUE:
-            print(epilogue)
-            epilogue = ""
+        result = "\n".join(filter(None, shell.results))
+        if len(result) > _MAX_RESULT:
+            print(result)
+            result = ""
         report = {
-            "epilogue": _valid(epilogue),
+            "result": _valid(result),
             "images": shell.images,
             # This request's task and the main thread are always there.
             "runsOn": len(asyncio.all_tasks()) > 1 or threading.active_count() > 1,
         }
-        shell.epilogue, shell.images = [], []
+        shell.results, shell.images = [], []
         if (names := list(variables.of(shell))) != self._names:
             self._names = names
             report["names"] = [_valid(name) for name in names]
@@ -158,15 +158,15 @@ def warm_up(shell: Shell) -> None:
         await run(shell, "1 / 0")
 
     asyncio.run(rehearse())
-    shell.epilogue.clear()
+    shell.results.clear()
     shell.user_ns_hidden.update(shell.user_ns)
 
 
 def serve(request: process.Request) -> NoReturn:
     """Turns a fresh fork into a kernel, and runs it until the launcher hangs up."""
     os.setsid()
-    host, requests, output = request.descriptors
-    sockets = socket.socket(fileno=host), socket.socket(fileno=requests)
+    link, requests, output = request.descriptors
+    sockets = socket.socket(fileno=link), socket.socket(fileno=requests)
     run_forever(output, partial(_start, *sockets))
 
 
@@ -187,27 +187,27 @@ def run_forever(output: int, start: Callable[[], Coroutine[Any, Any, None]]) -> 
         die()
 
 
-async def _start(host: socket.socket, requests: socket.socket) -> None:
-    settings = frames.receive(host)
+async def _start(link: socket.socket, requests: socket.socket) -> None:
+    settings = frames.receive(link)
     Kernel.clear_instance()
     kernel = Kernel.instance(session=Session())
     _alive.append(jupyter.Channel(settings, kernel.execute, kernel.handle))
-    await connect(kernel, host, requests)
-    Host.current.send({"ready": True})
+    await connect(kernel, link, requests)
+    Link.current.send({"ready": True})
 
 
-async def connect(kernel: Kernel, host: socket.socket, requests: socket.socket) -> None:
+async def connect(kernel: Kernel, link: socket.socket, requests: socket.socket) -> None:
     """Lets the launcher interrupt, fork and question a kernel, and its cells call tools."""
     shell, loop = kernel.shell, asyncio.get_running_loop()
     kernel.interrupts = Interrupts(shell, loop)
     kernel.forks = Forks(shell, requests, serve)
     signal.signal(signal.SIGINT, kernel.interrupts)
 
-    Host.current = Host(kernel.answer, lambda: _leave(shell))
-    await loop.create_unix_connection(lambda: Host.current, sock=host)
-    _alive.extend((kernel, loop, Host.current, requests))
+    Link.current = Link(kernel.answer, lambda: _leave(shell))
+    await loop.create_unix_connection(lambda: Link.current, sock=link)
+    _alive.extend((kernel, loop, Link.current, requests))
     # The launcher learns of this kernel's death when the socket closes, so no fork may hold it.
-    for each in (host, requests):
+    for each in (link, requests):
         os.register_at_fork(after_in_child=partial(process.blank, each.fileno()))
 
 

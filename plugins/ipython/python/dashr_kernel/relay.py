@@ -23,10 +23,10 @@ from typing import Any
 import comm
 import psutil
 
-from .ledger import Ledger, Packet
+from .packets import Packet, Packets
 
 # The streams that exist from the start. Each later one is a snapshot writer's.
-HOST, CELLS, OUTPUT = range(3)
+LINK, CELLS, OUTPUT = range(3)
 
 _CHUNK_BYTES = 192 << 10
 # No pipe holds more, so anything further was written after the cell had ended.
@@ -57,12 +57,12 @@ class Relay:
         self._comm: Any = comm.create_comm(target_name="dashr", comm_id=comm_id)
         self._comm.on_msg(self._receive)
         self._comm.on_close(lambda _: self._end())
-        self._ledger = Ledger(self._comm.send)
+        self._packets = Packets(self._comm.send)
         self._check_lease()
 
     def _start_worker(self) -> None:
         pairs = [socket.socketpair() for _ in range(3)]
-        host, cells, self._forks = (ours for ours, _ in pairs)
+        link, cells, self._forks = (ours for ours, _ in pairs)
         self._output, their_output = os.pipe()
         theirs = [end.detach() for _, end in pairs]
         hidden = _SECRETS + _GATEWAY_SECRETS
@@ -80,12 +80,12 @@ class Relay:
         self._forks.setblocking(False)
         os.set_blocking(self._output, False)
         self._loop.add_reader(self._output, self._read_output)
-        self._add(HOST, host)
+        self._add(LINK, link)
         self._add(CELLS, cells)
 
     def _receive(self, message: dict[str, Any]) -> None:
         self._heard = time.monotonic()
-        if packet := self._ledger.receive(message["content"]["data"]):
+        if packet := self._packets.receive(message["content"]["data"]):
             try:
                 self._obey(packet)
             except OSError as error:
@@ -100,9 +100,9 @@ class Relay:
             case "data" if stream in self._sockets:
                 self._unwritten[stream] += base64.b64decode(packet["data"])
                 self._write(stream)
-            case "close" if stream == HOST and stream in self._sockets:
+            case "close" if stream == LINK and stream in self._sockets:
                 # The worker exits on this, and the launcher waits to hear that it has.
-                self._sockets[HOST].shutdown(socket.SHUT_WR)
+                self._sockets[LINK].shutdown(socket.SHUT_WR)
             case "close" if stream in self._sockets:
                 self._close(stream)
             case "writer":
@@ -121,7 +121,7 @@ class Relay:
             case "signal":
                 self._worker.send_signal(signal.Signals[packet["name"]])
             case "echo":
-                self._ledger.send(packet)
+                self._packets.send(packet)
             case "kill":
                 self._kill()
 
@@ -138,7 +138,7 @@ class Relay:
             return
         except OSError:
             data = b""
-        # What a cell printed must arrive before its reply, or the news of its death.
+        # What a cell printed must arrive before its reply, or word of its death.
         if stream == CELLS or not data:
             drained = 0
             while drained < _MAX_PIPE_BYTES and (count := self._read_output()):
@@ -161,7 +161,7 @@ class Relay:
 
     def _forward(self, stream: int, data: bytes) -> None:
         encoded = base64.b64encode(data).decode()
-        self._ledger.send({"kind": "data", "stream": stream, "data": encoded})
+        self._packets.send({"kind": "data", "stream": stream, "data": encoded})
         self._pace()
 
     def _write(self, stream: int) -> None:
@@ -183,11 +183,11 @@ class Relay:
             self._loop.remove_reader(end)
             self._loop.remove_writer(end)
         del self._unwritten[stream]
-        self._ledger.send({"kind": "close", "stream": stream})
+        self._packets.send({"kind": "close", "stream": stream})
 
     def _pace(self) -> None:
         """Reads only while the launcher keeps up, so a cell that prints too fast is held back."""
-        if self._is_reading == self._ledger.has_room():
+        if self._is_reading == self._packets.has_room():
             return
         self._is_reading = not self._is_reading
         if self._is_reading:

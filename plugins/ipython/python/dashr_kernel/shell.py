@@ -58,7 +58,7 @@ class Shell(ZMQInteractiveShell):
 
     def __init__(self, **options: Any) -> None:
         # The value or the traceback of the current cell.
-        self.epilogue: list[str] = []
+        self.results: list[str] = []
         self.images: list[str] = []
         self.interrupted = False
         self.hides_value = False
@@ -109,10 +109,10 @@ class Shell(ZMQInteractiveShell):
         for each in values:
             value = await each if _was_left_unawaited(each) else each
         if isinstance(value, str) and "\n" in value:
-            self.epilogue.append(value)
+            self.results.append(value)
         elif value is not None:
             assert self.display_formatter is not None
-            self.epilogue.append(self.take_image_or_text(self.display_formatter.format(value)[0]))
+            self.results.append(self.take_image_or_text(self.display_formatter.format(value)[0]))
 
     def take_image_or_text(self, bundle: dict[str, Any]) -> str:
         """Keeps the image of a MIME bundle, or else returns its text."""
@@ -131,9 +131,9 @@ class Shell(ZMQInteractiveShell):
         """Adds the current exception to the cell's result."""
         error = (exc_tuple or sys.exc_info())[1]
         if isinstance(error, UsageError):
-            self.epilogue.append(f"UsageError: {error}")
+            self.results.append(f"UsageError: {error}")
         elif error is not None:
-            self.epilogue.append(tracebacks.describe(error, interrupted=self.interrupted))
+            self.results.append(tracebacks.describe(error, interrupted=self.interrupted))
 
     def showsyntaxerror(self, *_: Any, **__: Any) -> None:
         self.showtraceback()

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from jupyter_client.session import Session
 
 from . import frames, kernel, process, shell
-from .host import Host
+from .link import Link
 
 _PR_SET_PDEATHSIG = 1
 
@@ -47,7 +47,7 @@ def main(folder: str, *descriptors: str) -> NoReturn:
     if sys.platform == "linux":
         # A cell that never yields would not see its sockets close.
         process.libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
-    host, cells, requests = sockets = [socket.socket(fileno=int(it)) for it in descriptors]
+    link, cells, requests = sockets = [socket.socket(fileno=int(it)) for it in descriptors]
     for each in sockets:
         each.set_inheritable(False)
     os.register_at_fork(after_in_child=partial(process.blank, cells.fileno()))
@@ -57,8 +57,8 @@ def main(folder: str, *descriptors: str) -> NoReturn:
 
     async def start() -> None:
         runner = kernel.Kernel.instance(session=Session())
-        await kernel.connect(runner, host, requests)
+        await kernel.connect(runner, link, requests)
         await asyncio.get_running_loop().create_unix_connection(lambda: Cells(runner), sock=cells)
-        Host.current.send({"ready": True, "home": os.getcwd(), "folder": folder})
+        Link.current.send({"ready": True, "home": os.getcwd(), "folder": folder})
 
     kernel.run_forever(os.dup(1), start)

@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite::Message as Frame;
 use tokio_tungstenite::tungstenite::protocol::Role;
 use uuid::Uuid;
 
-use super::ledger::Message;
+use super::packets::Message;
 use super::server::Server;
 use crate::environment::PACKAGE;
 
@@ -26,7 +26,7 @@ pub struct Channel {
     session: String,
 }
 
-/// What a message from the server means for the tunnel.
+/// What a message from the server means for us.
 pub enum Heard {
     Relay(Message),
     /// The kernel was restarted, or its relay has ended.

@@ -15,7 +15,7 @@ use url::Url;
 use uuid::Uuid;
 
 use super::mask::Mask;
-use crate::news;
+use crate::inventory;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
@@ -80,7 +80,7 @@ impl Server {
                 return Ok(name);
             }
             let names: Vec<_> = specs.kernelspecs.into_keys().collect();
-            let remedy = match news::list(&names) {
+            let remedy = match inventory::list(&names) {
                 _ if names.is_empty() => "run `pip install ipykernel` there".into(),
                 names => format!("set `jupyter.kernel` to one of: {names}"),
             };

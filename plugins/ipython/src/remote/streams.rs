@@ -1,4 +1,4 @@
-//! The two ends of a tunnel on this machine: local sockets that stand for the worker's own.
+//! Local sockets that stand for a worker's own, and the packets that carry their bytes.
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
@@ -12,11 +12,11 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedWriteHalf, pipe};
 use tokio::sync::{Notify, mpsc};
 
-use super::ledger::Packet;
 use super::mask::Mask;
+use super::packets::Packet;
 
 /// The streams that exist from the start. Each later one is a snapshot writer's.
-pub const HOST: u64 = 0;
+pub const LINK: u64 = 0;
 pub const CELLS: u64 = 1;
 pub const OUTPUT: u64 = 2;
 /// In base64 this is far below the 10 MiB that a server takes in one message.
@@ -33,7 +33,7 @@ pub struct Near {
     opened: Opened,
 }
 
-/// Where the tunnel takes packets from, and delivers them. Dropping it closes every stream.
+/// Where a `ServerKernel` takes packets from, and delivers them. Dropping it closes every stream.
 pub struct Far {
     pub bulk: mpsc::Receiver<Packet>,
     pub urgent: mpsc::Receiver<Packet>,
@@ -44,7 +44,7 @@ pub struct Far {
     mask: Mask,
 }
 
-/// Streams that the tunnel has not met yet, or nothing once it has ended.
+/// Streams that the far end has not met yet, or nothing once it has ended.
 type Opened = Arc<Mutex<Option<Vec<(u64, OwnedWriteHalf)>>>>;
 
 /// Both ends. What the worker prints goes to the pipe `output`, masked.
@@ -61,8 +61,8 @@ pub fn pair(output: OwnedFd, mask: Mask) -> Result<(Near, Far)> {
 impl Near {
     /// A socket that leads to one of the worker's.
     pub fn open(&self, stream: u64) -> std::io::Result<UnixStream> {
-        let (ours, tunnels) = UnixStream::pair()?;
-        let ((mut reader, writer), bulk) = (tunnels.into_split(), self.bulk.clone());
+        let (ours, far) = UnixStream::pair()?;
+        let ((mut reader, writer), bulk) = (far.into_split(), self.bulk.clone());
         self.opened.lock().as_mut().ok_or(std::io::ErrorKind::BrokenPipe)?.push((stream, writer));
         tokio::spawn(async move {
             if stream > OUTPUT {

@@ -1,4 +1,4 @@
-//! The process that runs an agent's cells on a server's machine, as seen through its tunnel.
+//! The process that runs an agent's cells on a server's machine.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,11 +19,11 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::ledger::Packet;
 use super::mask::Mask;
+use super::packets::Packet;
 use super::server::START_LIMIT;
-use super::streams::{self, CELLS, CHUNK_BYTES, HOST, Near, OUTPUT};
-use super::tunnel::Tunnel;
+use super::server_kernel::ServerKernel;
+use super::streams::{self, CELLS, CHUNK_BYTES, LINK, Near, OUTPUT};
 use crate::calls::Calls;
 use crate::kernel::{Kernel, Process};
 use crate::link::{self, Frames};
@@ -57,26 +57,29 @@ struct Hello {
 }
 
 impl Worker {
-    /// Starts a kernel. Its tunnel joins `tasks`, and tidies up even if this is dropped halfway.
+    /// Starts a kernel. Its upkeep joins `tasks`, and tidies up even if this is dropped halfway.
     pub async fn start(
         agent: &Agent,
         workspace: &Utf8Path,
-        tunnel: Tunnel,
+        server_kernel: ServerKernel,
         tasks: &Mutex<JoinSet<()>>,
     ) -> Result<Arc<Kernel>> {
-        let (server, lost, _wanted) =
-            (tunnel.server.clone(), tunnel.lost.clone(), tunnel.unwanted.guard());
+        let (server, lost, _wanted) = (
+            server_kernel.server.clone(),
+            server_kernel.lost.clone(),
+            server_kernel.unwanted.guard(),
+        );
         let spec = server.spec().await?.to_owned();
         let (output, their_output) = Output::new(agent.folder.join("spill"))?;
         let (near, far) = streams::pair(their_output, server.mask.clone())?;
-        let (mut host, mut cells) =
-            (link::frames(near.open(HOST)?), link::frames(near.open(CELLS)?));
+        let (mut frames, mut cells) =
+            (link::frames(near.open(LINK)?), link::frames(near.open(CELLS)?));
         cells.codec_mut().set_max_frame_length(MAX_REPLY_BYTES);
         let (report, started) = oneshot::channel();
-        tasks.lock().spawn(tunnel.run(spec, far, report));
+        tasks.lock().spawn(server_kernel.run(spec, far, report));
         started.await.map_err(|_| Error::cancelled())??;
 
-        let hello = timeout(START_LIMIT, link::receive(&mut host)).await;
+        let hello = timeout(START_LIMIT, link::receive(&mut frames)).await;
         let Ok(Some(Hello { home, folder })) = hello else {
             let printed = output.take("");
             let cause = printed.lines().last().unwrap_or("it did not answer");
@@ -94,7 +97,7 @@ impl Worker {
             _wanted,
         };
         let calls = Calls::new(agent.clone(), Some(workspace.to_owned()));
-        Ok(Kernel::new(calls, host, output, home, Process::Remote(worker)))
+        Ok(Kernel::new(calls, frames, output, home, Process::Remote(worker)))
     }
 
     /// Runs code, and returns the content of its reply.

@@ -12,10 +12,10 @@ from .gate import Gate
 from .results import Result, Results, ToolCallError
 
 
-class Host(asyncio.Protocol):
+class Link(asyncio.Protocol):
     """One kernel's link to the launcher."""
 
-    current: "Host"
+    current: "Link"
 
     def __init__(
         self, answer: Callable[[dict[str, Any]], object], on_close: Callable[[], None]

@@ -1,4 +1,4 @@
-//! An agent's place for a kernel. It outlasts each process that fills it, through the snapshot.
+//! An agent's kernel as its model knows it: it outlasts each process, through the snapshot.
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
@@ -9,8 +9,8 @@ use dashr_sdk::user::Notice;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard};
 
+use crate::inventory::{self, Inventory};
 use crate::kernel::Kernel;
-use crate::news::{self, Inventory};
 use crate::pool::Pool;
 use crate::restore::{self, Restored};
 use crate::store::{Entry, Store};
@@ -22,7 +22,7 @@ pub const POLICY_CHANGED: &str = "The kernel was restarted, as the sandbox's pol
 /// cells shares one.
 const SNAPSHOT_GAP: Duration = Duration::from_millis(500);
 
-pub struct Seat {
+pub struct AgentKernel {
     pub agent: Agent,
     pub pool: Arc<Pool>,
     pub store: Store,
@@ -52,9 +52,9 @@ pub struct State {
     /// Why the last kernel was stopped, for when that has cost the model something.
     pub stopped_because: Option<&'static str>,
     /// For the head of the next cell's result.
-    pub news_for_cell: Vec<String>,
+    pub notes_for_cell: Vec<String>,
     /// For a message at the start of the next turn.
-    pub news_for_turn: Vec<String>,
+    pub notes_for_turn: Vec<String>,
     /// Why no kernel could be started. It ends the turn, as the model can do nothing about it.
     pub failure: Option<Error>,
     /// Fires when an idle child gets work again.
@@ -62,11 +62,11 @@ pub struct State {
     has_warned: bool,
 }
 
-impl Seat {
+impl AgentKernel {
     pub fn new(pool: &Arc<Pool>, agent: &Agent) -> Arc<Self> {
         let (store, fault) = Store::open(agent.folder.join("kernel"));
         let inventory = Inventory::of(&store.manifest());
-        let news = match fault {
+        let note = match fault {
             Some(fault) => Some(format!("The kernel has none of its earlier variables: {fault}.")),
             None if store.manifest().variables.is_empty() => None,
             None => Some(format!(
@@ -75,27 +75,27 @@ impl Seat {
             )),
         };
         let names = inventory.back.into_iter().collect();
-        let seat = Arc::new(Self {
+        let agent_kernel = Arc::new(Self {
             agent: agent.clone(),
             pool: pool.clone(),
             store,
             state: Mutex::new(State {
                 names,
-                news_for_turn: Vec::from_iter(news),
+                notes_for_turn: Vec::from_iter(note),
                 ..State::default()
             }),
             closed: Cancel::new(),
             turn: Arc::default(),
             changed: Notify::new(),
         });
-        seat.in_background(|seat| async move {
+        agent_kernel.in_background(|agent_kernel| async move {
             loop {
-                seat.changed.notified().await;
-                seat.save_or_warn().await;
+                agent_kernel.changed.notified().await;
+                agent_kernel.save_or_warn().await;
                 tokio::time::sleep(SNAPSHOT_GAP).await;
             }
         });
-        seat
+        agent_kernel
     }
 
     /// Runs a task until it ends or the agent stops.
@@ -120,12 +120,12 @@ impl Seat {
     }
 
     /// The kernel, which is started, replaced or restarted first if need be.
-    pub async fn kernel(&self, turn: &Turn) -> Result<Arc<Kernel>> {
+    pub async fn ready(&self, turn: &Turn) -> Result<Arc<Kernel>> {
         let present = self.state.lock().kernel.clone();
         match present {
             Some(kernel) if !kernel.is_alive() => {
-                let news = self.replace(turn, "The kernel had died since the last cell.").await?;
-                self.state.lock().news_for_cell.push(news);
+                let note = self.replace(turn, "The kernel had died since the last cell.").await?;
+                self.state.lock().notes_for_cell.push(note);
             }
             Some(kernel) if self.pool.source.is_current(&kernel).await => return Ok(kernel),
             present => {
@@ -143,7 +143,7 @@ impl Seat {
     pub async fn replace(&self, turn: &Turn, cause: &str) -> Result<String> {
         let (inventory, mut details) = self.restore(turn).await?;
         details.push("Running tasks are gone. No cell has been run again.".into());
-        Ok(news::reset(cause, &format!("{}\n{}", inventory.describe(), details.join(" "))))
+        Ok(inventory::reset(cause, &format!("{}\n{}", inventory.describe(), details.join(" "))))
     }
 
     /// Notes that variables may have changed, so that a snapshot follows.
@@ -216,12 +216,12 @@ impl Seat {
         if has_lost || !details.is_empty() {
             details.insert(0, inventory.describe());
             let cause = cause.unwrap_or("The kernel was started from its snapshot.");
-            state.news_for_cell.push(news::reset(cause, &details.join("\n")));
+            state.notes_for_cell.push(inventory::reset(cause, &details.join("\n")));
         }
         Ok(())
     }
 
-    /// Seats a kernel with the snapshot's variables. It returns them, and any other losses.
+    /// Starts a kernel with the snapshot's variables. It returns them, and any other losses.
     async fn restore(&self, _: &Turn) -> Result<(Inventory, Vec<String>)> {
         // A writer outlives its kernel, so the newest snapshot may still be on its way.
         drop(self.store.writing.lock().await);

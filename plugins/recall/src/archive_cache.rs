@@ -13,48 +13,48 @@ use crate::trunk::{Stamp, Trunks};
 /// The number under which results that are pruned, and in no archive yet, are searched.
 pub const PRUNED: usize = 0;
 
-pub struct Shelf {
+pub struct ArchiveCache {
     ctx: Context,
     session: Handle<dyn Session>,
     trunks: Trunks,
     memory: Arc<Semaphore>,
     /// The Nth summary of the log is `ctx-N`, so a tag never changes its meaning.
-    volumes: Vec<Volume>,
+    slots: Vec<Slot>,
     pruned: (Vec<u64>, Arc<Archive>),
     /// The last archive that memory had no room for. The next hit is often in the same one.
     passing: Option<(usize, Arc<Archive>)>,
     has_warned: bool,
 }
 
-struct Volume {
+struct Slot {
     stamp: Stamp,
     nodes: Vec<u64>,
     loaded: Option<(Arc<Archive>, OwnedSemaphorePermit)>,
 }
 
-impl Shelf {
+impl ArchiveCache {
     pub fn new(
         ctx: Context,
         session: Handle<dyn Session>,
         trunks: Trunks,
         memory: Arc<Semaphore>,
     ) -> Self {
-        let (volumes, pruned) = Default::default();
-        Self { ctx, session, trunks, memory, volumes, pruned, passing: None, has_warned: false }
+        let (slots, pruned) = Default::default();
+        Self { ctx, session, trunks, memory, slots, pruned, passing: None, has_warned: false }
     }
 
     /// Learns of new summaries, and returns the newest one's number and seq.
     pub async fn refresh(&mut self) -> Result<Option<(usize, u64)>> {
-        let from = self.volumes.last().map_or(0, |volume| volume.stamp.seq + 1);
+        let from = self.slots.last().map_or(0, |slot| slot.stamp.seq + 1);
         for event in self.session.read(Query::of::<Summarised>().with_from(from)).await? {
             let stamp = Stamp { seq: event.seq, time: event.time };
-            self.volumes.push(Volume { stamp, nodes: event.entry.sources, loaded: None });
+            self.slots.push(Slot { stamp, nodes: event.entry.sources, loaded: None });
         }
-        Ok(self.volumes.last().map(|volume| (self.volumes.len(), volume.stamp.seq)))
+        Ok(self.slots.last().map(|slot| (self.slots.len(), slot.stamp.seq)))
     }
 
     pub fn count(&self) -> usize {
-        self.volumes.len()
+        self.slots.len()
     }
 
     /// An archive. It stays in memory if there is room, and none is evicted for it: each search
@@ -63,21 +63,21 @@ impl Shelf {
         if number == PRUNED {
             return Ok(self.pruned.1.clone());
         }
-        let volume = &self.volumes[number - 1];
-        if let Some((archive, _)) = &volume.loaded {
+        let slot = &self.slots[number - 1];
+        if let Some((archive, _)) = &slot.loaded {
             return Ok(archive.clone());
         }
         if let Some((_, archive)) = self.passing.as_ref().filter(|(its, _)| *its == number) {
             return Ok(archive.clone());
         }
-        let (trunks, stamp) = (self.trunks.clone(), volume.stamp);
+        let (trunks, stamp) = (self.trunks.clone(), slot.stamp);
         let archive = match spawn_blocking(move || trunks.read(number, stamp)).await? {
             Some(archive) => Arc::new(archive),
             None => self.store(number).await?,
         };
         let bytes = archive.bytes().try_into().unwrap_or(u32::MAX);
         match self.memory.clone().try_acquire_many_owned(bytes) {
-            Ok(permit) => self.volumes[number - 1].loaded = Some((archive.clone(), permit)),
+            Ok(permit) => self.slots[number - 1].loaded = Some((archive.clone(), permit)),
             Err(_) => self.passing = Some((number, archive.clone())),
         }
         Ok(archive)
@@ -85,10 +85,10 @@ impl Shelf {
 
     /// Builds an archive from the log, and tries to write its trunk.
     pub async fn store(&mut self, number: usize) -> Result<Arc<Archive>> {
-        let (earlier, volume) = (&self.volumes[..number - 1], &self.volumes[number - 1]);
-        let before = earlier.last().map_or(&[][..], |volume| &volume.nodes);
-        let archive = Arc::new(Archive::of_span(&*self.session, &volume.nodes, before).await?);
-        let (trunks, stamp, copy) = (self.trunks.clone(), volume.stamp, archive.clone());
+        let (earlier, slot) = (&self.slots[..number - 1], &self.slots[number - 1]);
+        let before = earlier.last().map_or(&[][..], |slot| &slot.nodes);
+        let archive = Arc::new(Archive::of_span(&*self.session, &slot.nodes, before).await?);
+        let (trunks, stamp, copy) = (self.trunks.clone(), slot.stamp, archive.clone());
         if let Err(error) = spawn_blocking(move || trunks.write(number, stamp, &copy)).await?
             && !std::mem::replace(&mut self.has_warned, true)
         {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, MissedTickBehavior, sleep, timeout, timeout_at};
 use uuid::Uuid;
 
 use super::channel::{Channel, Heard};
-use super::ledger::Ledger;
+use super::packets::Packets;
 use super::server::{START_LIMIT, Server};
 use super::streams::Far;
 
@@ -20,7 +20,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
 
-pub struct Tunnel {
+pub struct ServerKernel {
     pub ctx: Context,
     pub server: Arc<Server>,
     /// How long to try to get a connection back.
@@ -35,14 +35,14 @@ pub struct Tunnel {
 struct Line {
     kernel: Uuid,
     session: Uuid,
-    ledger: Ledger,
+    packets: Packets,
     far: Far,
     channel: Option<Channel>,
     /// When the trouble began, if the relay has not been heard since.
     troubled_since: Option<Instant>,
 }
 
-impl Tunnel {
+impl ServerKernel {
     /// Starts a kernel, says how that went, carries its streams, and shuts it down. This must not
     /// be dropped halfway: a server finishes starting a kernel even if its client has left.
     pub async fn run(self, spec: String, far: Far, started: oneshot::Sender<Result<()>>) {
@@ -50,8 +50,8 @@ impl Tunnel {
             Ok(kernel) => kernel,
             Err(error) => return drop(started.send(Err(error))),
         };
-        let (session, ledger) = (Uuid::new_v4(), Ledger::default());
-        let mut line = Line { kernel, session, ledger, far, channel: None, troubled_since: None };
+        let (session, packets) = (Uuid::new_v4(), Packets::default());
+        let mut line = Line { kernel, session, packets, far, channel: None, troubled_since: None };
         let living = async {
             let outcome = self.begin(&mut line).await;
             let has_begun = outcome.is_ok();
@@ -127,31 +127,31 @@ impl Tunnel {
 
     /// Serves one connection. It fails if that drops, and ends if the relay is gone.
     async fn carry(&self, line: &mut Line) -> Result<()> {
-        let Line { ledger, far, channel, troubled_since, .. } = line;
+        let Line { packets, far, channel, troubled_since, .. } = line;
         let silent = || Code::Unavailable.error("the relay is silent");
         let channel = channel.as_mut().ok_or_else(silent)?;
         let silence = SILENCE_LIMIT.min(self.patience / 2);
         let mut pings = tokio::time::interval(PING_EVERY.min(silence / 3));
         pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut deadline = Instant::now() + silence;
-        ledger.resume();
+        packets.resume();
         loop {
-            for message in std::mem::take(&mut ledger.outbox) {
+            for message in std::mem::take(&mut packets.outbox) {
                 timeout(silence, channel.send(message)).await.map_err(|_| silent())??;
             }
             tokio::select! {
                 // A signal that was meant for one cell must not come after the next.
                 biased;
-                Some(packet) = far.urgent.recv() => ledger.send(packet),
+                Some(packet) = far.urgent.recv() => packets.send(packet),
                 _ = pings.tick() => {
-                    ledger.ping();
+                    packets.ping();
                     timeout(silence, channel.ask_for_relay()).await.map_err(|_| silent())??;
                 }
-                Some(packet) = far.bulk.recv(), if ledger.has_room() => ledger.send(packet),
+                Some(packet) = far.bulk.recv(), if packets.has_room() => packets.send(packet),
                 heard = timeout_at(deadline, channel.hear()) => {
                     match heard.map_err(|_| silent())?? {
                         Heard::Relay(message) => {
-                            if let Some(packet) = ledger.receive(message) {
+                            if let Some(packet) = packets.receive(message) {
                                 far.deliver(packet).await;
                             }
                             (deadline, *troubled_since) = (Instant::now() + silence, None);

@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use super::server::Server;
-use super::tunnel::Tunnel;
+use super::server_kernel::ServerKernel;
 use super::{Config, Urls, Worker, address};
 use crate::kernel::Kernel;
 use crate::pool::Source;
@@ -28,7 +28,7 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(30);
 /// A shorter token may be part of something harmless, so only a whole value counts as a copy.
 const SHORTEST_PART: usize = 16;
 
-pub struct Fleet {
+pub struct Servers {
     ctx: Context,
     sandbox: Handle<dyn Sandbox>,
     workspace: Utf8PathBuf,
@@ -36,7 +36,7 @@ pub struct Fleet {
     patience: Duration,
     /// By agent id, an index of `members`. An agent stays where its files are.
     places: Mutex<HashMap<String, usize>>,
-    tunnels: Mutex<JoinSet<()>>,
+    kernels: Mutex<JoinSet<()>>,
     closed: Cancel,
     has_warned: AtomicBool,
 }
@@ -47,7 +47,7 @@ struct Member {
     failed_at: Mutex<Option<Instant>>,
 }
 
-impl Fleet {
+impl Servers {
     pub async fn new(ctx: &Context, config: Config) -> Result<Self> {
         let (host, sandbox) =
             (ctx.service::<dyn Host>().await?, ctx.service::<dyn Sandbox>().await?);
@@ -81,7 +81,7 @@ impl Fleet {
             members,
             patience: Duration::from_secs(config.reconnect_seconds),
             places: Mutex::default(),
-            tunnels: Mutex::default(),
+            kernels: Mutex::default(),
             closed: Cancel::new(),
             has_warned: false.into(),
         })
@@ -144,20 +144,20 @@ impl Member {
 }
 
 #[async_trait]
-impl Source for Fleet {
+impl Source for Servers {
     async fn start_kernel(&self, agent: &Agent) -> Result<Arc<Kernel>> {
         self.warn_of_policy().await;
-        while self.tunnels.lock().try_join_next().is_some() {}
+        while self.kernels.lock().try_join_next().is_some() {}
         self.on_any(agent, |member| async move {
             let _turn = member.starts.acquire().await;
-            let tunnel = Tunnel {
+            let server_kernel = ServerKernel {
                 ctx: self.ctx.clone(),
                 server: member.server.clone(),
                 patience: self.patience,
                 unwanted: self.closed.child(),
                 lost: Cancel::new(),
             };
-            Worker::start(agent, &self.workspace, tunnel, &self.tunnels).await
+            Worker::start(agent, &self.workspace, server_kernel, &self.kernels).await
         })
         .await
     }
@@ -172,8 +172,8 @@ impl Source for Fleet {
 
     async fn close(&self) {
         self.closed.cancel();
-        let tunnels = std::mem::take(&mut *self.tunnels.lock());
-        if tokio::time::timeout(SHUTDOWN_LIMIT, tunnels.join_all()).await.is_err() {
+        let kernels = std::mem::take(&mut *self.kernels.lock());
+        if tokio::time::timeout(SHUTDOWN_LIMIT, kernels.join_all()).await.is_err() {
             let text = "A Jupyter Server did not answer in time, so a kernel may be left there.";
             self.ctx.emit(Notice::warning(text)).await;
         }

@@ -3,7 +3,7 @@
 //! Each side numbers its packets, and keeps them until the other says that it has them. A side
 //! takes only the next number. If it sees a later one, it asks for all that is outstanding. So a
 //! cell, a tool call or a result that is sent again after a reconnect is never acted on twice.
-//! `ledger.py` is the other end.
+//! `packets.py` is the other end.
 
 use std::collections::VecDeque;
 
@@ -63,7 +63,7 @@ pub struct Message {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Packets {
     /// What should be sent now.
     pub outbox: Vec<Message>,
     unacknowledged: VecDeque<Packet>,
@@ -75,7 +75,7 @@ pub struct Ledger {
     asked_again_at: Option<u64>,
 }
 
-impl Ledger {
+impl Packets {
     pub fn has_room(&self) -> bool {
         self.unacknowledged.len() < WINDOW_PACKETS && self.bytes < WINDOW_BYTES
     }
@@ -157,29 +157,26 @@ impl Packet {
 
 #[cfg(test)]
 mod tests {
-    use super::{Ledger, Packet};
+    use super::{Packet, Packets};
 
     #[test]
     fn every_packet_arrives_once_and_in_order_whatever_is_dropped_or_repeated() {
         let all: Vec<_> = (0..600).map(|stream| Packet::Close { stream }).collect();
         for seed in 0..20 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut ledgers = [Ledger::default(), Ledger::default()];
+            let mut ends = [Packets::default(), Packets::default()];
             let (mut unsent, mut taken) = ([all.iter(), all.iter()], [Vec::new(), Vec::new()]);
             for _ in 0..20_000 {
                 let side = random.usize(..2);
                 match random.u8(..20) {
-                    0 => ledgers[side].resume(),
-                    1 | 2 => ledgers[side].ping(),
-                    _ if !ledgers[side].has_room() => {}
-                    _ => unsent[side]
-                        .next()
-                        .into_iter()
-                        .for_each(|it| ledgers[side].send(it.clone())),
+                    0 => ends[side].resume(),
+                    1 | 2 => ends[side].ping(),
+                    _ if !ends[side].has_room() => {}
+                    _ => unsent[side].next().into_iter().for_each(|it| ends[side].send(it.clone())),
                 }
-                for message in std::mem::take(&mut ledgers[side].outbox) {
+                for message in std::mem::take(&mut ends[side].outbox) {
                     for _ in 0..[0, 1, 1, 1, 1, 2][random.usize(..6)] {
-                        taken[side].extend(ledgers[1 - side].receive(message.clone()));
+                        taken[side].extend(ends[1 - side].receive(message.clone()));
                     }
                 }
             }

@@ -1,6 +1,6 @@
 """Packets in order and exactly once, over a channel that may drop or repeat its messages.
 
-`remote/ledger.rs` is the other end, and explains the scheme.
+`remote/packets.rs` is the other end, and explains the scheme.
 """
 
 from collections import deque
@@ -15,7 +15,7 @@ _WINDOW_BYTES = 2 << 20
 _RECEIPT_SHARE = 8
 
 
-class Ledger:
+class Packets:
     """What has been sent and not yet acknowledged, and how much has been received."""
 
     def __init__(self, transmit: Callable[[dict[str, Any]], object]) -> None:
