@@ -28,9 +28,8 @@ pub trait Kernels {
     /// or not running, it gives what was last known.
     async fn variables(&self, agent: &Agent) -> Result<Vec<Variable>>;
 
-    /// Gives the text of a UTF-8 file to a variable, before the agent's next cell. A BOM is
-    /// dropped and CRLF becomes LF. The file is opened now, so it may be deleted at once, and is
-    /// read in the background. The model is not told.
+    /// Gives the text of a file, as `read` would give it, to a variable before the agent's next
+    /// cell. It fails with `NOT_TEXT` if the file cannot be decoded. The model is not told.
     async fn bind_file(&self, agent: &Agent, name: &str, file: Utf8PathBuf) -> Result<()>;
 
     /// Gives a child that has run no cell all of its parent's variables, as they are now. The
@@ -43,6 +42,10 @@ pub trait Kernels {
 
     /// Lets the cells of the context's scope import from a folder, until `ctx` is disposed.
     async fn add_import_path(&self, ctx: &Context, folder: Utf8PathBuf) -> Result<Effect>;
+
+    /// Adds to what `help` says of a topic in the cells of the context's scope, until `ctx` is
+    /// disposed.
+    async fn add_help(&self, ctx: &Context, help: Help) -> Result<Effect>;
 
     /// Does now whatever the first kernel would wait for, with its progress as notices. It
     /// returns a line that says what is ready.
@@ -76,6 +79,19 @@ pub struct Functions {
     pub specs: Vec<Arc<Spec>>,
     /// Runs a call that a cell, or a task that it left behind, has made.
     pub call: Callback<Call, Output>,
+}
+
+/// What `help("topic")` prints in a cell. Several of one topic are printed together.
+#[data]
+pub struct Help {
+    /// One lower-case word, such as `agents`.
+    pub topic: String,
+    /// The tools whose signatures it shows, as far as the kernel has them.
+    #[optional]
+    pub tools: Vec<String>,
+    /// Advice and examples. They are left out unless the kernel has all of the tools.
+    #[optional]
+    pub text: String,
 }
 
 /// What a cell gave.

@@ -41,6 +41,8 @@ pub struct QueryReply {
     /// Whether the output limit ended it.
     #[optional]
     pub cut: bool,
+    /// A hash of the model, system prompt, schema and prompt, if the reply is their answer.
+    pub question: Option<String>,
 }
 
 impl Record for QueryReply {

@@ -77,6 +77,9 @@ pub struct Spec {
     /// Whether a catalog gives its name alone.
     #[optional]
     pub name_only: bool,
+    /// Whether a catalog leaves it out, as it cannot work until the user sets something up.
+    #[optional]
+    pub unlisted: bool,
     /// Other names that an argument is taken under, as pairs of the other name and the real one.
     #[optional]
     pub aliases: Vec<(String, String)>,
@@ -124,6 +127,19 @@ pub struct Call {
     /// Fires when the caller no longer wants the result.
     #[optional]
     pub cancel: Cancel,
+    /// Set if its list is only a part of the caller's. See [`Spec::batched_by`].
+    pub part: Option<Part>,
+}
+
+/// Where the list of one call lies in a longer one.
+#[data]
+pub struct Part {
+    /// What the calls of the long list share, and no others.
+    pub list: String,
+    /// The index of this part's first item.
+    pub start: usize,
+    /// The length of the long list.
+    pub total: usize,
 }
 
 impl Waterfall for Call {
@@ -169,7 +185,7 @@ pub struct FileOp {
 pub struct NestedCall {
     /// The tool's name.
     pub name: String,
-    /// Its arguments. Past 8 KB this is `{head, bytes, sha256}` of their JSON.
+    /// Its arguments. Past 8 KB, or 32 levels deep, this is `{head, bytes, sha256}` of their JSON.
     pub arguments: Value,
     /// The model's call that it was made within.
     #[optional]

@@ -101,7 +101,8 @@ async fn execute(
     cell: &Cell,
 ) -> Result<Reply, &'static str> {
     let running = async {
-        let mut changes = json!({ "importPath": agent_kernel.pool.import_path(&agent_kernel.agent, kernel).await });
+        let AgentKernel { pool, agent, .. } = agent_kernel;
+        let mut changes = json!({ "importPath": pool.import_path(agent, kernel).await });
         if let Some(functions) = kernel.calls.begin_cell(&cell.call_id, cell.functions.clone()) {
             changes["functions"] = functions;
         }

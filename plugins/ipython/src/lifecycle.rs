@@ -49,11 +49,8 @@ async fn started((provider, closers): (Provider, Closers), event: Started) -> Re
 }
 
 async fn close_all(provider: Provider, closers: Closers) -> Result<()> {
-    let agent_kernels = provider.agent_kernels();
-    futures::future::join_all(
-        agent_kernels.iter().map(|agent_kernel| provider.close(&agent_kernel.agent.id)),
-    )
-    .await;
+    let all = provider.all();
+    futures::future::join_all(all.iter().map(|it| provider.close(&it.agent.id))).await;
     let closers = std::mem::take(&mut *closers.lock());
     for closer in closers.values() {
         closer.dispose().await;
@@ -63,7 +60,7 @@ async fn close_all(provider: Provider, closers: Closers) -> Result<()> {
 }
 
 async fn turn_started(provider: Provider, event: TurnStarted) -> Result<()> {
-    let (agent_kernel, ctx) = (provider.agent_kernel(&event.agent), &provider.pool.ctx);
+    let (agent_kernel, ctx) = (provider.of(&event.agent), &provider.pool.ctx);
     let notes = {
         let mut state = agent_kernel.state.lock();
         state.idle.cancel();
@@ -83,7 +80,7 @@ async fn turn_started(provider: Provider, event: TurnStarted) -> Result<()> {
 
 /// Starts the root's kernel while the model is thinking, and ends a turn that can have none.
 async fn step(provider: Provider, step: Step, next: Next<Step>) -> Result<Reply> {
-    let agent_kernel = provider.agent_kernel(&step.agent);
+    let agent_kernel = provider.of(&step.agent);
     if let Some(failure) = agent_kernel.state.lock().failure.take() {
         return Err(failure);
     }
@@ -100,7 +97,7 @@ async fn step(provider: Provider, step: Step, next: Next<Step>) -> Result<Reply>
 }
 
 async fn settled(provider: Provider, event: Settled) -> Result<()> {
-    let agent_kernel = provider.agent_kernel(&event.agent);
+    let agent_kernel = provider.of(&event.agent);
     if event.agent.parent.is_none() || agent_kernel.running().is_none() {
         return Ok(());
     }
@@ -120,7 +117,7 @@ async fn settled(provider: Provider, event: Settled) -> Result<()> {
 
 /// Confinement cannot be changed in a running process, so each kernel goes once its cell ends.
 async fn policy_changed(provider: Provider, _: PolicyChanged) -> Result<()> {
-    for agent_kernel in provider.agent_kernels() {
+    for agent_kernel in provider.all() {
         agent_kernel.in_background(|agent_kernel| async move {
             let turn = agent_kernel.turn().await;
             if let Some(kernel) = agent_kernel.running()

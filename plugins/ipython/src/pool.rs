@@ -2,7 +2,7 @@
 
 use dashr_sdk::Table;
 use dashr_sdk::agents::Agent;
-use dashr_sdk::kernels::Finding;
+use dashr_sdk::kernels::{Finding, Help};
 use dashr_sdk::prelude::*;
 
 use crate::kernel::Kernel;
@@ -12,6 +12,7 @@ pub struct Pool {
     pub limits: Limits,
     pub source: Box<dyn Source>,
     pub import_path: Table<Utf8PathBuf>,
+    pub help: Table<Help>,
 }
 
 pub struct Limits {
@@ -57,7 +58,7 @@ pub trait Source: Send + Sync {
 impl Pool {
     pub fn new(ctx: &Context, limits: Limits, source: impl Source + 'static) -> Arc<Self> {
         let (source, import_path) = (Box::new(source), Table::new("import path"));
-        Arc::new(Self { ctx: ctx.clone(), limits, source, import_path })
+        Arc::new(Self { ctx: ctx.clone(), limits, source, import_path, help: Table::new("help") })
     }
 
     /// The folders that an agent's cells import from, as its kernel knows them.

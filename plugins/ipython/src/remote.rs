@@ -1,8 +1,8 @@
 //! Kernels on Jupyter Servers.
 //!
 //! A stock kernel there is only a *relay*. It starts a *worker*, which is the same Python as a local
-//! kernel, and carries the worker's sockets over a comm. Here they become sockets again, so restarts,
-//! tool calls and snapshots are those of the local provider.
+//! kernel, and carries the worker's sockets over a comm. Here they become sockets again, so
+//! restarts, tool calls and snapshots are those of the local provider.
 //!
 //! ```text
 //! servers -> server (REST) -> channel (WebSocket) -> server_kernel -> worker: its streams

@@ -5,7 +5,9 @@ use std::fs::File;
 use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
-use dashr_sdk::kernels::{Cell, Copies, Executed, Finding, Forked, Kernels, Variable, identifier};
+use dashr_sdk::kernels::{
+    Cell, Copies, Executed, Finding, Forked, Help, Kernels, Variable, identifier,
+};
 use dashr_sdk::prelude::*;
 use parking_lot::Mutex;
 use tokio::time::timeout;
@@ -21,29 +23,28 @@ const LIST_LIMIT: Duration = Duration::from_millis(500);
 #[derive(Clone)]
 pub struct Provider {
     pub pool: Arc<Pool>,
-    /// By agent id.
-    agent_kernels: Arc<Mutex<HashMap<String, Arc<AgentKernel>>>>,
+    by_agent: Arc<Mutex<HashMap<String, Arc<AgentKernel>>>>,
 }
 
 impl Provider {
     pub fn new(pool: Arc<Pool>) -> Self {
-        Self { pool, agent_kernels: Arc::default() }
+        Self { pool, by_agent: Arc::default() }
     }
 
-    pub fn agent_kernel(&self, agent: &Agent) -> Arc<AgentKernel> {
-        let mut agent_kernels = self.agent_kernels.lock();
-        agent_kernels
+    pub fn of(&self, agent: &Agent) -> Arc<AgentKernel> {
+        let mut by_agent = self.by_agent.lock();
+        by_agent
             .entry(agent.id.clone())
             .or_insert_with(|| AgentKernel::new(&self.pool, agent))
             .clone()
     }
 
-    pub fn agent_kernels(&self) -> Vec<Arc<AgentKernel>> {
-        self.agent_kernels.lock().values().cloned().collect()
+    pub fn all(&self) -> Vec<Arc<AgentKernel>> {
+        self.by_agent.lock().values().cloned().collect()
     }
 
     pub async fn close(&self, agent: &str) {
-        let agent_kernel = self.agent_kernels.lock().remove(agent);
+        let agent_kernel = self.by_agent.lock().remove(agent);
         if let Some(agent_kernel) = agent_kernel {
             agent_kernel.close().await;
         }
@@ -54,14 +55,14 @@ impl Provider {
 impl Kernels for Provider {
     async fn run(&self, agent: &Agent, cell: Cell) -> Result<Executed> {
         // In a task of its own, a cell that its caller drops is still interrupted and waited for.
-        let (agent_kernel, cancel) = (self.agent_kernel(agent), cell.cancel.child());
+        let (agent_kernel, cancel) = (self.of(agent), cell.cancel.child());
         let _if_dropped = cancel.guard();
         tokio::spawn(async move { cell::run(&agent_kernel, cell.with_cancel(cancel)).await })
             .await?
     }
 
     async fn variables(&self, agent: &Agent) -> Result<Vec<Variable>> {
-        let agent_kernel = self.agent_kernel(agent);
+        let agent_kernel = self.of(agent);
         if agent_kernel.turn_if_idle().is_some()
             && let Some(kernel) = agent_kernel.running()
             && let Ok(Ok(mut variables)) =
@@ -90,7 +91,7 @@ impl Kernels for Provider {
             )));
         }
         let source = File::open(&file).map_err(|it| Error::from(it).context(&file))?;
-        let (agent_kernel, name) = (self.agent_kernel(agent), name.to_owned());
+        let (agent_kernel, name) = (self.of(agent), name.to_owned());
         let (turn, writing) =
             (agent_kernel.turn().await, agent_kernel.store.writing.clone().lock_owned().await);
         agent_kernel.state.lock().names.insert(name.clone());
@@ -110,14 +111,14 @@ impl Kernels for Provider {
     }
 
     async fn fork(&self, parent: &Agent, child: &Agent, cancel: Cancel) -> Result<Forked> {
-        cancel.run(inheritance::fork(self.agent_kernel(parent), self.agent_kernel(child))).await?
+        cancel.run(inheritance::fork(self.of(parent), self.of(child))).await?
     }
 
     async fn copy(&self, agent: &Agent, names: Vec<String>, cancel: Cancel) -> Result<Copies> {
-        let copies = cancel.run(inheritance::copy(&self.agent_kernel(agent), &names)).await??;
+        let copies = cancel.run(inheritance::copy(&self.of(agent), &names)).await??;
         let give = Callback::with(
             (self.clone(), Arc::new(copies)),
-            |(provider, copies), agent| async move { copies.give(&provider.agent_kernel(&agent)).await },
+            |(provider, copies), agent| async move { copies.give(&provider.of(&agent)).await },
         );
         Ok(Copies::new(give))
     }
@@ -125,6 +126,10 @@ impl Kernels for Provider {
     async fn add_import_path(&self, ctx: &Context, folder: Utf8PathBuf) -> Result<Effect> {
         // Two plugins may add one folder, so it cannot be the entry's name.
         self.pool.import_path.insert(ctx, &short_id(), folder).await
+    }
+
+    async fn add_help(&self, ctx: &Context, help: Help) -> Result<Effect> {
+        self.pool.help.insert(ctx, &short_id(), help).await
     }
 
     async fn prepare(&self, cancel: Cancel) -> Result<String> {
