@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
 use dashr_sdk::prelude::*;
+use dashr_sdk::text::{self, Undecodable};
 
 use crate::context::Binding;
 use crate::diagnostics::{self, usage};
@@ -33,9 +34,10 @@ impl Task {
                 let waiting = "waiting for piped input to end; if there is none, add < /dev/null";
                 match read_stdin(MAX_INLINE, waiting).await? {
                     start if start.len() > MAX_INLINE => {
+                        text::Decoder::default().decode(&start, false).map_err(not_text)?;
                         Self { text: prompt, overflow: Some(start) }
                     }
-                    piped => Self::new(format!("{prompt}\n\n{}", decode(&piped)).trim_end()),
+                    piped => Self::new(format!("{prompt}\n\n{}", decode(&piped)?).trim_end()),
                 }
             }
             None => {
@@ -47,7 +49,7 @@ impl Task {
                             "the task is over 16 MiB; give a short PROMPT, and pipe the rest beside it",
                         ));
                     }
-                    piped => Self::new(decode(&piped).trim_end()),
+                    piped => Self::new(decode(&piped)?.trim_end()),
                 }
             }
         };
@@ -92,6 +94,10 @@ async fn read_stdin(limit: usize, waiting: &str) -> Result<Vec<u8>> {
     bytes?.map_err(|error| usage(format!("cannot read stdin: {error}")))
 }
 
-fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+fn decode(bytes: &[u8]) -> Result<String> {
+    Ok(text::decode(bytes).map_err(not_text)?.replace("\r\n", "\n"))
+}
+
+fn not_text(error: Undecodable) -> Error {
+    usage(format!("cannot use stdin: {error}"))
 }

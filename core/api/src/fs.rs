@@ -13,11 +13,20 @@ pub trait Fs {
     /// A whole file, or `TOO_LARGE` if it has more than `limit` bytes.
     async fn read_bytes(&self, path: Utf8PathBuf, limit: u64) -> Result<Content>;
 
-    /// Replaces a file's content in one step, or creates it with its folders.
+    /// Replaces a file's text, and keeps its encoding, line ends and attributes. A new file is made
+    /// with its folders.
     async fn write(&self, path: Utf8PathBuf, content: String) -> Result<Written>;
+
+    /// As [`Self::write`], but `CONFLICT` if the file exists and no longer has this version.
+    #[later]
+    async fn update(&self, path: Utf8PathBuf, content: String, version: String) -> Result<Written>;
 
     /// Replaces text in a file, and leaves every other byte as it was.
     async fn edit(&self, path: Utf8PathBuf, edit: Edit) -> Result<Edited>;
+
+    /// Makes edits in order, each on the result of the one before: all of them, or none.
+    #[later]
+    async fn edit_many(&self, path: Utf8PathBuf, edits: Vec<Edit>) -> Result<Edited>;
 
     /// The files in a folder whose relative paths match a glob, less the ignored ones.
     async fn glob(&self, root: Utf8PathBuf, pattern: String, cancel: Cancel) -> Result<Listing>;
@@ -45,6 +54,8 @@ pub struct Text {
     pub text: String,
     /// How many lines the whole file has.
     pub total_lines: u64,
+    /// Stands for the whole file's content, and changes with it.
+    pub version: Option<String>,
 }
 
 /// A whole file.
@@ -63,6 +74,8 @@ pub struct Written {
     pub path: Utf8PathBuf,
     /// Whether it is new.
     pub created: bool,
+    /// Its [version](Text::version) now.
+    pub version: Option<String>,
 }
 
 /// A replacement. A line end in either text stands for the file's own.
@@ -86,6 +99,10 @@ pub struct Edited {
     pub replacements: usize,
     /// A unified diff.
     pub diff: String,
+    /// The [version](Text::version) that was edited.
+    pub old_version: Option<String>,
+    /// Its version now.
+    pub version: Option<String>,
 }
 
 /// The files that a glob found.
@@ -95,6 +112,19 @@ pub struct Listing {
     pub root: Utf8PathBuf,
     /// Their paths from there, sorted.
     pub paths: Vec<Utf8PathBuf>,
+    /// What was not looked at, though no rule ignores it.
+    #[optional]
+    pub skipped: Vec<Skipped>,
+}
+
+/// A file or a folder that a search left out.
+#[data]
+#[derive(PartialEq)]
+pub struct Skipped {
+    /// Its path from the folder that was searched.
+    pub path: String,
+    /// Why, in a few words.
+    pub reason: String,
 }
 
 /// What to look for.
@@ -117,6 +147,9 @@ pub struct Matches {
     pub matches: Vec<Match>,
     /// Whether there are more.
     pub truncated: bool,
+    /// What was not searched, though no rule ignores it.
+    #[optional]
+    pub skipped: Vec<Skipped>,
 }
 
 /// One line that a search found.

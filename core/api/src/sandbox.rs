@@ -9,6 +9,8 @@ use dashr_wire::Result;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::kernels::Finding;
+
 /// The policy of one agent tree, and its enforcement.
 #[service("sandbox")]
 pub trait Sandbox {
@@ -34,12 +36,44 @@ pub trait Sandbox {
     /// leaves behind live until the sandbox is narrowed or unmounted, or the launcher dies.
     async fn wrap(&self, process: Process) -> Result<Process>;
 
-    /// Ends a process that descends from a wrapped one, with its own descendants. One command
-    /// cannot signal what another started, so it must ask. Any other process is `NOT_FOUND`.
+    /// Ends a process that descends from a wrapped one, with its own descendants. Any other
+    /// process is `NOT_FOUND`.
     async fn stop(&self, pid: u32) -> Result<()>;
 
     /// The real path behind an absolute one, or `DENIED` if a tool may not use it so.
     async fn check(&self, path: Utf8PathBuf, access: Access) -> Result<Utf8PathBuf>;
+
+    /// As [`Self::check`], for the file that confined processes see at that path. They may have
+    /// folders of their own, such as `/tmp`.
+    #[later]
+    async fn locate(&self, path: Utf8PathBuf, access: Access) -> Result<Place>;
+
+    /// From now on nothing ends what commands and cells have started, or removes the scratch
+    /// folder while any of it runs. Its output is read and dropped once the launcher has gone.
+    #[later]
+    async fn keep_processes(&self) -> Result<()>;
+
+    /// Tries a confined command, and says what is enforced. A finding with a fix is a gap in the
+    /// sandbox, and an error means that it does not work.
+    #[later]
+    async fn health(&self) -> Result<Vec<Finding>>;
+}
+
+/// Where a file of confined processes is.
+#[data]
+#[derive(PartialEq)]
+pub struct Place {
+    /// The folder that is their `/`.
+    pub root: Utf8PathBuf,
+    /// The file's real path for them, which is the one to show.
+    pub path: Utf8PathBuf,
+}
+
+impl Place {
+    /// The path by which the launcher reaches it.
+    pub fn reach(&self) -> Utf8PathBuf {
+        self.root.join(self.path.strip_prefix("/").unwrap_or(&self.path))
+    }
 }
 
 /// How much may be written.

@@ -106,7 +106,8 @@ pub struct NewSession {
     pub preset: Option<Value>,
 }
 
-/// A prefix of another session, copied with its seqs intact.
+/// A prefix of another session, copied with its seqs intact. A fork that is a root also gets the
+/// original's folder and children.
 #[data]
 pub struct Fork {
     /// The id of the original.
@@ -150,6 +151,9 @@ pub struct Summary {
     /// The start of its first request.
     #[optional]
     pub title: String,
+    /// Why its log cannot be read, if that shows at its start. Of its header only the id and the
+    /// parent are then known, and it counts as a session of every workspace.
+    pub damage: Option<String>,
 }
 
 /// The data of one type of event.

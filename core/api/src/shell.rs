@@ -41,6 +41,9 @@ pub struct Script {
     /// Whether a person has allowed it to run outside the sandbox.
     #[optional]
     pub unconfined: bool,
+    /// Whether its output is to be shown, and so is tidied. Otherwise it is kept as it was.
+    #[optional]
+    pub tidy: bool,
 }
 
 /// How a command ended.
@@ -65,7 +68,7 @@ pub struct Stream {
     pub text: String,
     /// Whether the middle was left out.
     pub truncated: bool,
-    /// The file that has the rest.
+    /// The file that has the rest, or the bytes of output that is not UTF-8.
     pub spill_path: Option<String>,
 }
 

@@ -15,6 +15,7 @@ mod origin;
 mod plain;
 mod resolve;
 mod schema;
+pub mod secrets;
 mod show;
 mod tree;
 mod variables;

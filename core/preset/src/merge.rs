@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use camino::Utf8PathBuf;
 use dashr_sdk::Result;
-use dashr_sdk::text::clip;
+use dashr_sdk::text::{clip, inert};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
@@ -22,6 +22,7 @@ pub struct Preset {
     description: String,
     file: Option<Utf8PathBuf>,
     pub(crate) rows: IndexMap<String, Draft>,
+    warnings: Vec<String>,
 }
 
 /// One config value from the command line.
@@ -73,6 +74,11 @@ impl Preset {
     /// The absolute path of its last layer, unless that is shipped.
     pub fn file(&self) -> Option<&camino::Utf8Path> {
         self.file.as_deref()
+    }
+
+    /// What is valid in it, but may not be meant.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// A top-level config value as it is written.
@@ -127,8 +133,8 @@ impl Preset {
             Found::File(path) => path.file_stem().unwrap_or_default(),
         };
         let file = found.path().and_then(|path| camino::absolute_utf8(path).ok());
-        let mut preset =
-            Self { name: stem.into(), description: String::new(), file, rows: IndexMap::new() };
+        let (description, rows, warnings) = Default::default();
+        let mut preset = Self { name: stem.into(), description, file, rows, warnings };
         for layer in layers {
             preset.name = layer.name.map_or_else(|| stem.into(), |name| name.text);
             preset.description = layer.description.map(|it| it.text).unwrap_or_default();
@@ -176,6 +182,8 @@ impl Preset {
     }
 
     fn add(&mut self, later: Draft) -> Result<()> {
+        self.warnings
+            .extend(self.rows.get(&later.id.text).and_then(|row| replacement(row, &later)));
         let row = self.rows.entry(later.id.text.clone()).or_insert_with(|| Draft {
             plugin: None,
             config: None,
@@ -207,6 +215,18 @@ impl Preset {
 }
 
 pub(crate) type Members<'a> = HashMap<Option<&'a str>, Vec<&'a Draft>>;
+
+/// A row that is named after its plugin may lose its place to a new one by accident.
+fn replacement(row: &Draft, later: &Draft) -> Option<String> {
+    let (id, old, new) = (&row.id.text, &row.plugin().text, &later.plugin.as_ref()?.text);
+    (old == id && new != old).then(|| {
+        inert(&format!(
+            "{}: this row has the id `{id}`, so `{new}` replaces the plugin `{old}` of {}, with its \
+             tools; to keep both give it another id, and to keep only yours also disable `{id}`",
+            later.id.origin, row.id.origin
+        ))
+    })
+}
 
 fn merge_config(config: &mut Option<Node>, later: Option<Node>) {
     match (config.as_mut(), later) {

@@ -1,5 +1,9 @@
 //! Small jobs on text that many plugins share.
 
+mod decode;
+
+pub use self::decode::{Decoder, Undecodable, decode};
+
 /// The start of a text, in at most `limit` characters, with an ellipsis if it was cut.
 ///
 /// ```

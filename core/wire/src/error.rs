@@ -63,6 +63,8 @@ pub enum Code {
     Undeclared,
     /// The name is taken.
     Duplicate,
+    /// The target has changed since the caller last saw it.
+    Conflict,
     /// A code that this version does not know.
     #[serde(untagged)]
     Other(String),

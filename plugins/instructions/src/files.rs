@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Access, Sandbox};
+use dashr_sdk::text;
 
 /// What changes when a file or a folder does.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,9 +62,7 @@ pub async fn read(ctx: &Context, path: &Utf8Path, limit: usize) -> Result<Text> 
     };
     let mut bytes = Vec::new();
     std::fs::File::open(real)?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes[..bytes.len().min(limit)]);
-    if text.contains('\0') {
-        return Err(Code::NotText.error("it is not text; save it as UTF-8"));
-    }
-    Ok(Text { text: text.replace("\r\n", "\n").replace('\r', "\n"), is_cut: bytes.len() > limit })
+    let is_cut = bytes.len() > limit;
+    let text = text::Decoder::default().decode(&bytes[..bytes.len().min(limit)], !is_cut)?;
+    Ok(Text { text: text.replace("\r\n", "\n").replace('\r', "\n"), is_cut })
 }
