@@ -25,8 +25,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use self::session::{Opening, Session};
 use crate::flags::Flags;
+use crate::launch;
 use crate::run::Signals;
-use crate::{host, launch};
 
 type Editor = ConnectionTo<Client>;
 
@@ -193,7 +193,7 @@ fn answer<R: JsonRpcResponse>(
 }
 
 async fn list(request: ListSessionsRequest) -> Result<ListSessionsResponse> {
-    let store = launch::store(&host::paths(None)?).await?;
+    let store = launch::store(&dashr_host::paths(None)?).await?;
     let listed = async { store.service::<dyn Sessions>().await?.list(None).await }.await;
     store.close().await;
     let folder = request.cwd.map(|it| it.canonicalize().unwrap_or(it));

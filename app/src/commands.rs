@@ -2,6 +2,7 @@
 
 pub mod demo;
 pub mod doctor;
+pub mod export;
 pub mod harness;
 pub mod login;
 pub mod plugin;

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use dashr_sdk::Code;
+use dashr_sdk::user::Notice;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -43,6 +44,10 @@ pub fn install() {
 pub fn line(text: impl Display) {
     // There is nowhere left to tell of a failure.
     drop(std::io::stderr().write_all(dashr_sdk::text::inert(&format!("{text}\n")).as_bytes()));
+}
+
+pub fn notice(notice: &Notice) {
+    line(format_args!("{}{}", if notice.is_warning { "warning: " } else { "" }, notice.text));
 }
 
 /// A mistake in how the launcher was called.

@@ -3,11 +3,10 @@
 use std::num::NonZeroU64;
 
 use camino::Utf8PathBuf;
-use dashr_distro::{Override, Selection};
+use dashr_host::{Binding, Choice, Flag};
 use dashr_sdk::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::context::Binding;
 use crate::diagnostics::usage;
 
 #[derive(Clone, Default, clap::Args)]
@@ -65,25 +64,8 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// The preset and its overrides. A resumed session's record takes the place of the defaults
-    /// in the environment, and gives way to flags.
-    pub fn selection(&self, recorded: Option<Value>) -> Result<Selection> {
-        let default = |variable| {
-            std::env::var(variable).ok().filter(|it| !it.is_empty() && recorded.is_none())
-        };
-        let mut overrides = Vec::new();
-        if let Some(model) = default("DASHR_MODEL") {
-            overrides.push(Override::flag("DASHR_MODEL", "llm", "model", json!(model)));
-        }
-        for text in &self.set {
-            overrides.push(Override::set(text)?);
-        }
-        overrides.extend(self.overrides()?);
-        let preset = self.preset.clone().or_else(|| default("DASHR_PRESET"));
-        Ok(Selection { preset, recorded, overrides, locked: self.locked })
-    }
-
-    fn overrides(&self) -> Result<Vec<Override>> {
+    /// The preset, with the flags that set keys of its rows.
+    pub fn choice(&self) -> Result<Choice> {
         let resolve = |folder: &Utf8PathBuf| match folder.canonicalize_utf8() {
             Ok(folder) if folder.is_dir() => Ok(folder),
             Ok(_) => Err(usage(format!("--add-dir {folder}: it is not a folder"))),
@@ -104,6 +86,12 @@ impl Flags {
             ("--max-tokens", "budget", "max_tokens", json!(self.max_tokens)),
         ];
         let given = flags.into_iter().filter(|(.., value)| !value.is_null());
-        Ok(given.map(|(flag, row, key, value)| Override::flag(flag, row, key, value)).collect())
+        Ok(Choice {
+            preset: self.preset.clone(),
+            recorded: None,
+            set: self.set.clone(),
+            flags: given.map(|(flag, row, key, value)| Flag::new(flag, row, key, value)).collect(),
+            locked: self.locked,
+        })
     }
 }

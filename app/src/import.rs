@@ -19,7 +19,7 @@ use self::events::Translator;
 use self::messages::Pictures;
 use self::rows::Rows;
 use crate::run::Signals;
-use crate::{diagnostics, host, launch, stdout};
+use crate::{diagnostics, launch, stdout};
 
 /// How much of the log is in memory at a time.
 const BATCH_BYTES: u64 = 1 << 20;
@@ -39,7 +39,7 @@ struct Source {
 pub async fn run(Args { file }: Args) -> anyhow::Result<ExitCode> {
     let in_file = |error: Error| error.context(format!("cannot import {file}"));
     let (rows, header) = Rows::open(&file).map_err(|error| in_file(error.into()))?;
-    let paths = host::paths(None)?;
+    let paths = dashr_host::paths(None)?;
     let cwd = header.cwd.filter(|cwd| cwd.is_absolute()).unwrap_or(paths.workspace.clone());
     let translator = Translator::new(cwd.clone(), header.created_at, Pictures::beside(&file));
     let source = Arc::new(Mutex::new(Source { rows, translator, is_done: false }));

@@ -3,19 +3,13 @@
 mod acp;
 mod cli;
 mod commands;
-mod confine;
-mod context;
-mod credentials;
 mod diagnostics;
-mod export;
 mod flags;
-mod host;
 mod import;
 mod launch;
 mod mcp;
 mod run;
 mod stdout;
-mod transcript;
 mod tui;
 
 use std::process::ExitCode;
@@ -23,10 +17,11 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    confine::run_if_asked();
+    // The sandbox starts this binary as the supervisor of each command, before any thread exists.
+    dashr_distro::supervise_if_asked();
     let cli = cli::Cli::parse();
     diagnostics::install();
-    host::raise_file_limit();
+    dashr_host::raise_file_limit();
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(cli.run());
         // A thread that is blocked on stdin would hold up an orderly shutdown for ever.

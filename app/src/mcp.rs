@@ -18,9 +18,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use self::offer::Offer;
 use self::relay::Relay;
 use crate::flags::Flags;
-use crate::launch::Launch;
+use crate::launch;
 use crate::run::Signals;
-use crate::{export, host};
+use dashr_host::Launch;
+use dashr_transcript::export;
 
 /// Clients join a result's blocks, and the notes would then read as more of the cell's output.
 const NOTES_HEADING: &str = "[The output ends here. Notes from the server follow.]";
@@ -32,7 +33,7 @@ struct Server {
 
 pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
-    let launch = Launch::headless(host::paths(None)?).await?;
+    let launch = launch::headless(dashr_host::paths(None)?).await?;
     let outcome = tokio::select! {
         outcome = serve(&launch, &flags) => outcome.map(|()| ExitCode::SUCCESS),
         signal = signals.next() => Ok((128 + signal).into()),
@@ -43,9 +44,9 @@ pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
 }
 
 async fn serve(launch: &Launch, flags: &Flags) -> anyhow::Result<()> {
-    let mounted = launch.mount(flags).await?;
+    let mounted = launch::mount(&launch, flags).await?;
     let offer = Offer::prepare(launch, flags, &mounted.plan).await?;
-    let relay = Relay::attach(launch, launch.start_agent(flags, &mounted).await?).await?;
+    let relay = Relay::attach(launch, launch.start_agent(&flags.context, &mounted).await?).await?;
     match (Server { offer, relay }).serve((tokio::io::stdin(), tokio::io::stdout())).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         service => {

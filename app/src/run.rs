@@ -17,8 +17,9 @@ use tokio::sync::watch;
 
 use crate::diagnostics::{self, FAILED, LIMIT};
 use crate::flags::Flags;
-use crate::launch::Launch;
-use crate::{host, stdout};
+use crate::launch;
+use crate::stdout;
+use dashr_host::Launch;
 pub use input::Task;
 pub use progress::{Detail, Progress};
 pub use signals::{INTERRUPT, Signals};
@@ -53,7 +54,7 @@ struct EventLine<'a> {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let launch = Launch::headless(host::paths(None)?).await?;
+    let launch = launch::headless(dashr_host::paths(None)?).await?;
     let progress =
         Progress::attach(&launch.ctx, if args.json { Detail::None } else { Detail::Steps }).await?;
     let reader_left = Cancel::new();
@@ -89,8 +90,8 @@ pub async fn perform(
     let mut signals = Signals::listen()?;
     let mut session = flags.resume.clone().unwrap_or_default();
     let work = async {
-        let mounted = launch.mount(flags).await?;
-        let agent = launch.start_agent(flags, &mounted).await?;
+        let mounted = launch::mount(&launch, flags).await?;
+        let agent = launch.start_agent(&flags.context, &mounted).await?;
         session.clone_from(&agent.id);
         converse(launch, &agent, task.await?).await
     };

@@ -36,10 +36,10 @@ use self::driver::{Driver, Ending};
 use self::news::{News, Ui};
 use self::screen::Screen;
 use self::view::{Action, SPINNER_STEP, View};
+use crate::commands;
 use crate::diagnostics::usage;
 use crate::flags::Flags;
 use crate::run::{INTERRUPT, Signals};
-use crate::{commands, host};
 
 /// News that arrives within this time shares a frame. A key gets a frame at once.
 const FRAME_TIME: Duration = Duration::from_millis(16);
@@ -51,7 +51,7 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
     if is_dumb || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Err(usage("there is no terminal to draw on; use `dashr run PROMPT` instead").into());
     }
-    let paths = host::paths(None)?;
+    let paths = dashr_host::paths(None)?;
     let mut signals = Signals::listen()?;
     restore_on_panic();
     let ((ui, mut news), (orders, ordered)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));

@@ -3,6 +3,7 @@
 
 mod bundled;
 pub mod check;
+pub mod credentials;
 mod files;
 pub mod install;
 mod lockfile;
@@ -15,6 +16,7 @@ mod store;
 mod tokens;
 
 pub use dashr_preset::{Catalog, Finder};
+pub use dashr_sandbox::supervise_if_asked;
 pub use lockfile::Lockfile;
 pub use npm::curated::{Available, available};
 pub use npm::{DSH_RELEASE, Npm};

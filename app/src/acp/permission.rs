@@ -8,7 +8,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::user::{DENY, Question, User};
 
 use super::updates::Updates;
-use crate::export::fence;
+use dashr_transcript::export::fence;
 
 pub struct Permissions(pub Arc<Updates>);
 

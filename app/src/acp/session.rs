@@ -19,10 +19,10 @@ use serde_json::Map;
 use super::Editor;
 use super::permission::Permissions;
 use super::updates::Updates;
-use crate::export::fence;
 use crate::flags::Flags;
-use crate::host;
-use crate::launch::Launch;
+use crate::launch;
+use dashr_host::Launch;
+use dashr_transcript::export::fence;
 
 /// What the editor asked for.
 pub struct Opening {
@@ -45,14 +45,14 @@ impl Session {
         let folder = Utf8PathBuf::try_from(folder).ok().filter(|folder| folder.is_absolute());
         let folder = folder
             .ok_or_else(|| Code::InvalidArgs.error("cwd must be an absolute path in UTF-8"))?;
-        let paths = host::paths(Some(&folder))?;
+        let paths = dashr_host::paths(Some(&folder))?;
         let updates = Arc::new(Updates::new(editor, paths.workspace.clone()));
         let launch = Launch::new(paths, Arc::new(Permissions(updates.clone()))).await?;
         let started = async {
             updates.attach(&launch.ctx).await?;
-            let mounted = launch.mount(&flags).await?;
+            let mounted = launch::mount(&launch, &flags).await?;
             futures::future::join_all(servers.into_iter().map(|it| connect(&launch.ctx, it))).await;
-            launch.start_agent(&flags, &mounted).await
+            launch.start_agent(&flags.context, &mounted).await
         };
         match started.await {
             Ok(agent) => Ok(Self { launch, agent, updates, cancel: Mutex::default() }),

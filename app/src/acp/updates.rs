@@ -20,8 +20,8 @@ use parking_lot::Mutex;
 
 use super::Editor;
 use crate::diagnostics;
-use crate::export::fence;
-use crate::transcript::{Call, CallOutcome, Item, Nested, Reader};
+use dashr_transcript::export::fence;
+use dashr_transcript::{Call, CallOutcome, Item, Nested, Reader};
 
 /// How many of a step's nested calls are shown, not counting those that changed a file.
 const NESTED_CALLS: usize = 20;

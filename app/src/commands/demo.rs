@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use camino::Utf8Path;
 use dashr_sdk::Cancel;
 
+use crate::diagnostics;
 use crate::flags::Flags;
-use crate::launch::Launch;
+use crate::launch;
 use crate::run::{self, Detail, Progress, Task};
-use crate::{diagnostics, host};
 
 macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../demo/", $path)))),*] };
@@ -40,7 +40,7 @@ pub async fn run() -> Result<ExitCode> {
     }
 
     // Only the Python environment is shared with real runs. The demo leaves no session behind.
-    let mut paths = host::paths(Some(&root.join("project")))?;
+    let mut paths = dashr_host::paths(Some(&root.join("project")))?;
     paths.home = root.join("home");
     let flags = Flags {
         preset: Some(root.join("preset.yml").into()),
@@ -51,7 +51,7 @@ pub async fn run() -> Result<ExitCode> {
         "This demo's model is scripted: its replies are canned, and no key is needed. The kernel,\n\
          the tools, the sandbox and every result are real.\n\n> {TASK}\n"
     ));
-    let launch = Launch::headless(paths).await?;
+    let launch = launch::headless(paths).await?;
     Progress::attach(&launch.ctx, Detail::Cells).await?;
     let ending =
         run::perform(&launch, &flags, async { Ok(Task::new(TASK)) }, None, &Cancel::new()).await?;

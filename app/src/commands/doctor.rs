@@ -15,8 +15,10 @@ use dashr_sdk::prelude::*;
 use nix::unistd::{AccessFlags, access};
 
 use crate::flags::Flags;
-use crate::launch::Launch;
-use crate::{credentials, diagnostics, host, stdout};
+use crate::launch;
+use crate::{diagnostics, stdout};
+use dashr_distro::credentials;
+use dashr_host::Launch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,11 +77,11 @@ impl Check {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let paths = host::paths(None)?;
+    let paths = dashr_host::paths(None)?;
     let flags = Flags { preset: args.preset, ..Flags::default() };
     let mut checks = vec![folder("DASHR_HOME", &paths.home), folder("DASHR_CACHE", &paths.cache)];
     checks.extend(keys(&paths.home));
-    let plan = dashr_distro::plan(&paths, &flags.selection(None)?).await;
+    let plan = dashr_distro::plan(&paths, &flags.choice()?.selection()?).await;
     checks.push(match &plan {
         Ok(plan) => {
             Check::ok("preset", format!("{}, with {} rows", plan.name(), plan.rows().len()))
@@ -127,11 +129,11 @@ async fn probe(
     look: impl AsyncFnOnce(&Launch) -> Result<Vec<Check>>,
 ) -> Vec<Check> {
     let checked = async {
-        let launch = Launch::headless(paths.clone()).await?;
+        let launch = launch::headless(paths.clone()).await?;
         let checked = async {
             match service {
-                Some(service) => launch.mount_only(flags, &[service]).await?,
-                None => drop(launch.mount(flags).await?),
+                Some(service) => launch.mount_only(&flags.choice()?, &[service]).await?,
+                None => drop(launch::mount(&launch, flags).await?),
             }
             look(&launch).await
         };

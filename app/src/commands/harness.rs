@@ -9,9 +9,9 @@ use dashr_sdk::sessions::Sessions;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use crate::flags::Flags;
-use crate::launch::Launch;
-use crate::{diagnostics, host, stdout};
+use crate::launch;
+use crate::{diagnostics, stdout};
+use dashr_host::Launch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,14 +39,16 @@ enum Command {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let launch = Launch::headless(host::paths(None)?).await?;
+    let launch = launch::headless(dashr_host::paths(None)?).await?;
     let done = manage(&launch, args).await;
     launch.close().await;
     done.map(|()| ExitCode::SUCCESS)
 }
 
 async fn manage(launch: &Launch, Args { command, session, json }: Args) -> Result<()> {
-    launch.mount_only(&Flags::default(), &[<dyn Harness>::NAME, <dyn Sessions>::NAME]).await?;
+    launch
+        .mount_only(&dashr_host::Choice::default(), &[<dyn Harness>::NAME, <dyn Sessions>::NAME])
+        .await?;
     let harness = launch.service::<dyn Harness>().await?;
     let session = root_session(launch, session).await?;
     match command {

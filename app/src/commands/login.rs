@@ -7,9 +7,8 @@ use dashr_distro::Store;
 use dashr_sandbox::{CREDENTIALS_FILE, PROVIDER_KEYS, SEARCH_KEYS};
 use dashr_sdk::text;
 
-use crate::credentials::{self, MAX_KEY_BYTES};
 use crate::diagnostics::{self, usage};
-use crate::host;
+use dashr_distro::credentials::{self, MAX_KEY_BYTES};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (home, provider) = (host::paths(None)?.home, args.provider.to_lowercase());
+    let (home, provider) = (dashr_host::paths(None)?.home, args.provider.to_lowercase());
     let known = || PROVIDER_KEYS.into_iter().chain(SEARCH_KEYS);
     let variable = known().find(|(name, _)| *name == provider).map(|(_, variable)| variable);
     // An added plugin may bring a provider of its own.

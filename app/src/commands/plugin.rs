@@ -13,8 +13,8 @@ use dashr_sdk::text;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use crate::host::{self, Launcher, Nobody};
 use crate::{diagnostics, stdout};
+use dashr_host::{Launcher, Nobody};
 
 const NPM_TRUST: &str = "A dsh plugin is trusted code: no install script runs, but the plugin is \
                          started now, outside the sandbox, to see what it needs.";
@@ -99,7 +99,7 @@ struct Release {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let paths = host::paths(None)?;
+    let paths = dashr_host::paths(None)?;
     match args.command {
         Command::List { available: true, json } => list_available(json)?,
         Command::List { available: false, json } => list(&paths, json)?,

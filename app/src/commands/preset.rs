@@ -12,8 +12,8 @@ use dashr_sdk::{Cancel, Service, text};
 use super::plugin::{Build, table, trust};
 use crate::diagnostics::{self, usage};
 use crate::flags::Flags;
-use crate::launch::Launch;
-use crate::{host, stdout};
+use crate::launch;
+use crate::stdout;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +66,7 @@ struct Chosen {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let paths = host::paths(None)?;
+    let paths = dashr_host::paths(None)?;
     match args.command {
         Command::List => list(&paths)?,
         Command::Show(chosen) => stdout::write(chosen.plan(&paths).await?.show()?.as_bytes())?,
@@ -95,7 +95,7 @@ impl Chosen {
     async fn plan(self, paths: &Paths) -> Result<Plan> {
         let flags =
             Flags { preset: self.preset, set: self.set, locked: self.locked, ..Flags::default() };
-        Ok(dashr_distro::plan(paths, &flags.selection(None)?).await?)
+        Ok(dashr_distro::plan(paths, &flags.choice()?.selection()?).await?)
     }
 }
 
@@ -140,7 +140,7 @@ async fn install(paths: &Paths, preset: &str, build: &Build) -> Result<()> {
     install::install(paths, preset, build.profile(), announce).await?;
     let plan =
         dashr_distro::plan(paths, &Selection { locked: true, ..Selection::of(preset) }).await?;
-    let launch = Launch::headless(paths.clone()).await?;
+    let launch = launch::headless(paths.clone()).await?;
     let prepared = async {
         Tree::new(&launch.registry).reconcile(plan.only(&[<dyn Kernels>::NAME])).await?;
         match launch.ctx.optional::<dyn Kernels>().await? {

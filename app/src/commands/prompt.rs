@@ -8,8 +8,9 @@ use dashr_sdk::prompt::Prompt;
 use dashr_sdk::tools::Tools;
 
 use crate::flags::Flags;
-use crate::launch::Launch;
-use crate::{host, stdout};
+use crate::launch;
+use crate::stdout;
+use dashr_host::Launch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,14 +22,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let launch = Launch::headless(host::paths(None)?).await?;
+    let launch = launch::headless(dashr_host::paths(None)?).await?;
     let printed = print(&launch, &args).await;
     launch.close().await;
     printed.map(|()| ExitCode::SUCCESS)
 }
 
 async fn print(launch: &Launch, args: &Args) -> Result<()> {
-    launch.mount(&args.flags).await?;
+    launch::mount(&launch, &args.flags).await?;
     let scope = launch.ctx.scope();
     let system = launch.service::<dyn Prompt>().await?.system(scope).await?;
     let tools = launch.service::<dyn Tools>().await?.wire(scope).await?;

@@ -18,12 +18,12 @@ use self::player::Player;
 use self::recording::Recording;
 use self::report::Report;
 use self::scratch::Scratch;
-use crate::context::Binding;
 use crate::diagnostics::{self, FAILED, usage};
 use crate::flags::Flags;
-use crate::host;
-use crate::launch::{self, Launch, Mounted};
+use crate::launch;
 use crate::run::Signals;
+use dashr_host::Binding;
+use dashr_host::{Launch, Mounted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +49,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
-    let here = host::paths(None)?;
+    let here = dashr_host::paths(None)?;
     let store = launch::store(&here).await?;
     let prepared = prepare(&args, &store).await;
     store.close().await;
@@ -58,7 +58,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { preset, set, context, sandbox, .. } = args;
     let flags = Flags { preset, set, context, sandbox, ..Flags::default() };
     let plan = plan(&here, &flags, &recordings[0].header).await?;
-    let launch = Launch::headless(scratch.paths.clone()).await?;
+    let launch = launch::headless(scratch.paths.clone()).await?;
     let played = tokio::select! {
         report = play(&launch, &flags, plan, recordings, &here) => Ok(report),
         signal = signals.next() => Err(signal),
@@ -80,7 +80,10 @@ async fn prepare(args: &Args, store: &Launch) -> Result<(Vec<Recording>, Scratch
     let scratch = Scratch::new(&store.paths)?;
     if args.from_start {
         store
-            .mount_only(&Flags::default(), &[<dyn Sessions>::NAME, <dyn Checkpoints>::NAME])
+            .mount_only(
+                &dashr_host::Choice::default(),
+                &[<dyn Sessions>::NAME, <dyn Checkpoints>::NAME],
+            )
             .await?;
         let (checkpoints, session) =
             (store.service::<dyn Checkpoints>().await?, sessions.view(&header.id).await?);
@@ -102,7 +105,8 @@ async fn prepare(args: &Args, store: &Launch) -> Result<(Vec<Recording>, Scratch
 
 /// The session's preset, with every model replaced and nothing writable outside the copy.
 async fn plan(paths: &Paths, flags: &Flags, header: &Header) -> Result<Plan> {
-    let mut selection = flags.selection(header.preset.clone())?;
+    let mut selection =
+        dashr_host::Choice { recorded: header.preset.clone(), ..flags.choice()? }.selection()?;
     let asked = dashr_distro::plan(paths, &selection).await?;
     let mut set =
         |row: &str, key, value| selection.overrides.push(Override::flag("replay", row, key, value));
@@ -131,7 +135,7 @@ async fn play(
 ) -> Result<Report> {
     launch.apply(&plan).await?;
     let player = Player::attach(launch, recordings, here).await?;
-    let agent = launch.start_agent(flags, &Mounted { plan, resumed: None }).await?;
+    let agent = launch.start_agent(&flags.context, &Mounted { plan, resumed: None }).await?;
     player.play(&agent).await?;
     player.report(&*launch.service::<dyn Sessions>().await?).await
 }

@@ -11,7 +11,7 @@ use dashr_sdk::text;
 use regex::{Match, Regex, RegexBuilder};
 
 use crate::diagnostics::{self, usage};
-use crate::{host, launch, stdout};
+use crate::{launch, stdout};
 
 /// Events are read a few at a time, so a log of any size needs little memory.
 const BATCH: usize = 500;
@@ -44,7 +44,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         return Err(usage(format!("give a text of 1 to {MAX_TEXT_CHARACTERS} characters")).into());
     }
     let pattern = RegexBuilder::new(&words.join(r"\s+")).case_insensitive(true).build()?;
-    let store = launch::store(&host::paths(None)?).await?;
+    let store = launch::store(&dashr_host::paths(None)?).await?;
     let sessions = store.service::<dyn Sessions>().await?;
     let search = Search { sessions: &*sessions, pattern, as_json: args.json, found: 0 };
     let outcome = search.run(args.session).await;

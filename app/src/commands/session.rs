@@ -9,10 +9,13 @@ use dashr_sdk::prelude::json;
 use dashr_sdk::sessions::{Fork, NewSession, Query, Session, Sessions, Summary};
 use jiff::Timestamp;
 
-use crate::commands::search;
+use dashr_transcript::export::{Format, render};
+
+use crate::commands::{export, search};
 use crate::diagnostics::{self, usage};
-use crate::launch::{self, Launch};
-use crate::{export, host, import, stdout};
+use crate::launch;
+use crate::{import, stdout};
+use dashr_host::Launch;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -60,7 +63,7 @@ pub async fn run(command: Command) -> Result<ExitCode> {
         Command::Export(args) => export::run(args).await,
         Command::Import(args) => import::run(args).await,
         Command::Stored(command) => {
-            let store = launch::store(&host::paths(None)?).await?;
+            let store = launch::store(&dashr_host::paths(None)?).await?;
             let done = manage(&store, command).await;
             store.close().await;
             done.map(|()| ExitCode::SUCCESS)
@@ -72,9 +75,9 @@ async fn manage(store: &Launch, command: Stored) -> Result<()> {
     let sessions = store.service::<dyn Sessions>().await?;
     match command {
         Stored::List { json } => list(&sessions.list(None).await?, json)?,
-        Stored::Show { id } => stdout::line(
-            export::markdown(&*sessions, &sessions.find(&id).await?.id).await?.trim_end(),
-        )?,
+        Stored::Show { id } => {
+            stdout::line(render(&*sessions, &id, Format::Markdown).await?.trim_end())?
+        }
         Stored::Rm { id } => {
             // A session whose header is damaged cannot be found, but can be removed by its whole id.
             let id = match sessions.find(&id).await {

@@ -7,8 +7,9 @@ use dashr_sdk::kernels::Kernels;
 use dashr_sdk::{Cancel, Service};
 
 use crate::flags::Flags;
-use crate::launch::Launch;
-use crate::{host, stdout};
+use crate::launch;
+use crate::stdout;
+use dashr_host::Launch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +22,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let launch = Launch::headless(host::paths(None)?).await?;
+    let launch = launch::headless(dashr_host::paths(None)?).await?;
     let prepared = prepare(&launch, args).await;
     launch.close().await;
     stdout::line(prepared?)?;
@@ -30,7 +31,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 async fn prepare(launch: &Launch, Args { preset, set }: Args) -> Result<String> {
     let flags = Flags { preset, set, ..Flags::default() };
-    launch.mount_only(&flags, &[<dyn Kernels>::NAME]).await?;
+    launch.mount_only(&flags.choice()?, &[<dyn Kernels>::NAME]).await?;
     Ok(match launch.ctx.optional::<dyn Kernels>().await? {
         Some(kernels) => format!("Ready: {}", kernels.prepare(Cancel::new()).await?),
         None => "This preset has no kernel, so there is nothing to set up.".into(),

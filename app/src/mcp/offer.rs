@@ -10,7 +10,7 @@ use rmcp::model::Tool;
 
 use crate::diagnostics::usage;
 use crate::flags::Flags;
-use crate::launch::Launch;
+use dashr_host::Launch;
 
 const CELL_TOOL: &str = "ipython";
 

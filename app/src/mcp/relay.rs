@@ -13,7 +13,7 @@ use dashr_sdk::sessions::{Query, Record};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::launch::Launch;
+use dashr_host::Launch;
 
 /// The source of what `AGENTS.md` says. An agent reads that file itself.
 const PROJECT_INSTRUCTIONS: &str = "fact:instructions:";

@@ -7,8 +7,8 @@ use dashr_sdk::agents::Agent;
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::{self, Undecodable};
 
-use crate::context::Binding;
 use crate::diagnostics::{self, usage};
+use dashr_host::Binding;
 
 /// Piped input that is longer than this becomes a variable, and stays out of the context.
 const MAX_INLINE: usize = 50_000;

@@ -20,7 +20,8 @@ use tokio::sync::{Notify, mpsc};
 
 use super::news::{News, Order, Ui};
 use crate::flags::Flags;
-use crate::launch::{Launch, Mounted};
+use crate::launch;
+use dashr_host::{Launch, Mounted};
 
 /// What follows once the UI has closed.
 pub enum Ending {
@@ -156,7 +157,7 @@ impl Driver {
         let Front { launch, mounted, agent, .. } = &mut self.front;
         let sessions = launch.service::<dyn Sessions>().await?;
         mounted.resumed = sessions.find(&agent.id).await.ok();
-        *agent = launch.start_agent(&self.flags, mounted).await?;
+        *agent = launch.start_agent(&self.flags.context, mounted).await?;
         self.keep_model().await
     }
 
@@ -171,8 +172,8 @@ impl Front {
         let launch = Arc::new(Launch::new(paths.clone(), Arc::new(ui.clone())).await?);
         launches.0.lock().push(launch.clone());
         let refresh = listen::attach(&launch.ctx, ui).await?;
-        let mounted = launch.mount(flags).await?;
-        let agent = launch.start_agent(flags, &mounted).await?;
+        let mounted = launch::mount(&launch, flags).await?;
+        let agent = launch.start_agent(&flags.context, &mounted).await?;
         refresh.notify_one();
         let has_recorded_preset = mounted.resumed.is_some() && flags.preset.is_none();
         Ok(Self { launch, mounted, agent, refresh, has_recorded_preset })

@@ -4,7 +4,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 
 use super::printer::Printer;
 use super::text::{self, PLAIN, Row, span};
-use crate::transcript::Item;
+use dashr_transcript::Item;
 
 /// It shows this many of the newest items, so that it opens at once in a session of any length.
 const MAX_ITEMS: usize = 600;

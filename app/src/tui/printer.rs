@@ -9,7 +9,7 @@ use ratatui::text::Span;
 use super::markdown;
 use super::stream::Part;
 use super::text::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Row, SPECIAL, counted, marked, span};
-use crate::transcript::{Call, CallOutcome, Item, Nested};
+use dashr_transcript::{Call, CallOutcome, Item, Nested};
 
 /// How many lines of each kind a folded transcript keeps, at the start and at the end.
 const REQUEST: (usize, usize) = (12, 3);

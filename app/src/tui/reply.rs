@@ -6,7 +6,7 @@ use ratatui::text::Span;
 use super::printer::{self, Printer};
 use super::stream::Stream;
 use super::text::{self, DIM, Row};
-use crate::transcript::Item;
+use dashr_transcript::Item;
 
 /// How many rows of thinking, or of a cell that is being written, are shown.
 const PREVIEW_ROWS: usize = 6;

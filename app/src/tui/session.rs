@@ -10,7 +10,7 @@ use dashr_sdk::planning::{Goal, PlanMode, Todo, Todos};
 use dashr_sdk::sessions::{Forked, Logged, Record};
 use dashr_sdk::text::headline;
 
-use crate::transcript::{Item, Reader};
+use dashr_transcript::{Item, Reader};
 
 #[derive(Default)]
 pub struct Session {

@@ -5,7 +5,7 @@ use ratatui::buffer::CellWidth;
 use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 
-use crate::transcript::highlight::{Token, tokens};
+use dashr_transcript::highlight::{Token, tokens};
 
 /// One row of the screen, or a line that has yet to be wrapped into rows.
 pub type Row = Line<'static>;

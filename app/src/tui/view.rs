@@ -26,7 +26,7 @@ use super::reply::Reply;
 use super::screen::{self, Frame, Screen};
 use super::session::Session;
 use super::text::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Row, SPECIAL, counted, span};
-use crate::transcript::Item;
+use dashr_transcript::Item;
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 pub const SPINNER_STEP: Duration = Duration::from_millis(100);

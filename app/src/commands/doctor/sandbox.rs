@@ -10,7 +10,7 @@ use dashr_sdk::sandbox::{Mode, Policy, Process, Sandbox};
 
 use super::{Check, probe};
 use crate::flags::Flags;
-use crate::launch::Launch;
+use dashr_host::Launch;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const TRY_WRITES: &str = r#"for file in "$@"; do (: > "$file") 2> /dev/null; done"#;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::recording::{self, Recording};
 use super::report::Report;
-use crate::launch::Launch;
+use dashr_host::Launch;
 
 pub const MODEL: &str = "replay/recorded";
 const PROVIDER: &str = "replay";

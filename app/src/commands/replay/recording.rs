@@ -12,7 +12,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Forked, Header, Logged, Query, Record, Sessions};
 use dashr_sdk::subagents::QueryReply;
 
-use crate::transcript::{self, CallOutcome, Item};
+use dashr_transcript::{self as transcript, CallOutcome, Item};
 
 pub struct Recording {
     pub header: Header,

@@ -6,7 +6,7 @@ use similar::TextDiff;
 
 use super::recording::Recording;
 use crate::stdout;
-use crate::transcript::CallOutcome;
+use dashr_transcript::CallOutcome;
 
 #[derive(Default)]
 pub struct Report {

@@ -34,8 +34,8 @@ impl Scratch {
         fs::create_dir(&paths.home)?;
         // The sandbox follows this link, and so keeps the real keys from the replayed cells.
         symlink(
-            real.home.join(dashr_sandbox::CREDENTIALS_FILE),
-            paths.home.join(dashr_sandbox::CREDENTIALS_FILE),
+            real.home.join(dashr_distro::credentials::CREDENTIALS_FILE),
+            paths.home.join(dashr_distro::credentials::CREDENTIALS_FILE),
         )?;
         for part in HOME_PARTS {
             let Ok(from) = real.home.join(part).canonicalize() else { continue };

@@ -8,9 +8,10 @@ use dashr_sdk::sessions::{Fork, NewSession, Sessions, Summary};
 use jiff::Timestamp;
 
 use super::Driver;
-use crate::export::{self, Format};
 use crate::flags::Flags;
+use crate::launch;
 use crate::tui::news::Offer;
+use dashr_transcript::export::{self, Format};
 
 const OWN: [(&str, &str, &str); 10] = [
     ("help", "", "List the commands and keys"),
@@ -230,12 +231,12 @@ impl Driver {
         };
         let kept = |error: Error| error.context("The old preset stays");
         // Most mistakes show here, before anything is stopped.
-        dashr_distro::plan(&self.paths, &flags.selection(None)?).await.map_err(kept)?;
+        dashr_distro::plan(&self.paths, &flags.choice()?.selection()?).await.map_err(kept)?;
         let launch = self.front.launch.clone();
         launch.stop_agent().await;
         let old = self.front.mounted.plan.clone();
         let applied = async {
-            self.front.mounted = launch.mount(&flags).await?;
+            self.front.mounted = launch::mount(&launch, &flags).await?;
             self.restart().await
         };
         if let Err(error) = applied.await {

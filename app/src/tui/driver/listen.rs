@@ -11,8 +11,8 @@ use dashr_sdk::sessions::Query;
 use tokio::sync::Notify;
 
 use super::commands;
-use crate::launch::service;
 use crate::tui::news::{Facts, News, Ui};
+use dashr_host::service;
 
 /// Listens until the launch is closed. What it returns has the facts gathered again.
 pub async fn attach(ctx: &Context, ui: &Ui) -> Result<Arc<Notify>> {

@@ -5,9 +5,9 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::user::Notice;
 
 use super::Ending;
-use crate::credentials;
 use crate::flags::Flags;
 use crate::tui::news::{News, Ui};
+use dashr_distro::credentials;
 
 const HOSTED: [&str; 5] = ["DeepSeek", "Anthropic", "OpenAI", "Gemini", "OpenRouter"];
 const OTHERS: [&str; 3] = [

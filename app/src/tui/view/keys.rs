@@ -8,11 +8,11 @@ use dashr_sdk::agents::Delivery;
 use dashr_sdk::text::nearest;
 
 use super::{Running, View};
-use crate::transcript::Item;
 use crate::tui::menu::{self, Menu};
 use crate::tui::news::{News, Order};
 use crate::tui::pager::Pager;
 use crate::tui::screen;
+use dashr_transcript::Item;
 
 const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
 const NONE: KeyModifiers = KeyModifiers::NONE;

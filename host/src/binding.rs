@@ -8,7 +8,7 @@ use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
 
 /// A file, and the variable that its text goes in.
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Binding {
     pub name: String,
     pub path: Utf8PathBuf,

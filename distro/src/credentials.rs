@@ -5,10 +5,8 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 
-use dashr_sandbox::CREDENTIALS_FILE;
+pub use dashr_sandbox::CREDENTIALS_FILE;
 use dashr_sdk::prelude::*;
-
-use crate::diagnostics::usage;
 
 const VERSION: u32 = 1;
 /// Several times the longest token that a gateway issues.
@@ -91,4 +89,8 @@ fn read(path: &Utf8Path) -> Result<Credentials> {
         credentials @ Credentials { version: ..=VERSION, .. } => Ok(credentials),
         _ => Err(usage(format!("{path} is from a newer dashr; upgrade this one"))),
     }
+}
+
+fn usage(message: impl Into<String>) -> Error {
+    Code::Config.error(message)
 }

@@ -4,7 +4,7 @@ use dashr_sdk::text::inert;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 use super::document::{Document, Part, Run, encoded};
-use crate::transcript::highlight::{Token, tokens};
+use crate::highlight::{Token, tokens};
 
 const STYLE: &str = include_str!("page.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";

@@ -10,7 +10,7 @@ use dashr_sdk::message::Image;
 use dashr_sdk::sessions::{Forked, Header, Query, Record, Sessions};
 use dashr_sdk::text::headline;
 
-use crate::transcript::{self, Call, CallOutcome, Item, Nested};
+use crate::{Call, CallOutcome, Item, Nested};
 
 /// One agent's session.
 pub struct Document {
@@ -53,7 +53,7 @@ impl Document {
             // A forked child's log starts with a copy of its parent's, which is shown already.
             let copied = events.iter().rposition(|it| it.entry.kind == Forked::TYPE);
             events.drain(..copied.filter(|_| !documents.is_empty()).unwrap_or(0));
-            let parts = assemble(transcript::items(&events));
+            let parts = assemble(crate::items(&events));
             documents.push(Self { header, model: request.map(|it| it.model), parts });
         }
         Ok(documents)

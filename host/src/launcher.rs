@@ -7,8 +7,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::user::{Question, User};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use crate::credentials;
-use crate::diagnostics::usage;
+use crate::usage;
 
 /// Enough for a log, a socket and a kernel's pipes for each of several hundred agents.
 const OPEN_FILES: u64 = 16_384;
@@ -62,7 +61,7 @@ impl Host for Launcher {
 
     async fn key(&self, provider: &str, variable: &str) -> Result<Option<String>> {
         match std::env::var(variable).unwrap_or_default().trim() {
-            "" => credentials::stored_key(&self.0.home, provider),
+            "" => dashr_distro::credentials::stored_key(&self.0.home, provider),
             key => Ok(Some(key.to_owned())),
         }
     }

@@ -2,7 +2,10 @@
 //!
 //! Only appended messages count, so a transcript keeps whatever compaction has replaced.
 
+#![allow(missing_docs, reason = "no crate but the SDK is published")]
+
 mod call;
+pub mod export;
 pub mod highlight;
 
 use std::collections::HashMap;

@@ -1,0 +1,124 @@
+//! One registry root with a preset mounted in it. Each root session has its own.
+
+use dashr_distro::{Plan, Tree};
+use dashr_registry::{Fault, Registry};
+use dashr_sdk::Service;
+use dashr_sdk::agents::{Agent, Agents, Start};
+use dashr_sdk::host::{Host, Paths};
+use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::{Header, NewSession};
+use dashr_sdk::user::{Notice, User};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::{Binding, Choice, Launcher, usage};
+
+/// Contained errors that wait to be shown. Any more are only traced.
+const FAULT_BACKLOG: usize = 64;
+
+pub struct Launch {
+    /// The root context. A listener that is put here before `mount` misses nothing.
+    pub ctx: Context,
+    pub paths: Paths,
+    pub registry: Registry,
+    tree: Tree,
+    /// Stops the root agent.
+    agent: Mutex<Option<Effect>>,
+}
+
+/// What `mount` resolved.
+pub struct Mounted {
+    pub plan: Plan,
+    /// The session that the flags ask to go on with.
+    pub resumed: Option<Header>,
+}
+
+impl Launch {
+    /// A registry in which only `host` and `user` are provided.
+    pub async fn new(paths: Paths, user: Arc<dyn User>) -> Result<Self> {
+        let (faults, mut contained) = mpsc::channel(FAULT_BACKLOG);
+        let registry = Registry::new(move |fault| {
+            tracing::warn!("{fault}");
+            // A failed setup is the error of `mount`.
+            if fault.doing != Fault::STARTING {
+                drop(faults.try_send(fault));
+            }
+        });
+        let ctx = registry.root();
+        ctx.provide::<dyn Host>(Arc::new(Launcher(paths.clone()))).await?;
+        ctx.provide(user).await?;
+        let emitter = ctx.clone();
+        ctx.spawn("faults", async move {
+            while let Some(fault) = contained.recv().await {
+                emitter.emit(Notice::warning(fault.to_string())).await;
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(Self { ctx, paths, tree: Tree::new(&registry), registry, agent: Mutex::default() })
+    }
+
+    /// Mounts the preset that the flags select. A second call changes only the rows that differ,
+    /// and should come between `stop_agent` and `start_agent`.
+    pub async fn mount(&self, choice: &Choice, resumed: Option<Header>) -> Result<Mounted> {
+        let recorded = resumed.as_ref().and_then(|header| header.preset.clone());
+        let plan = Choice { recorded, ..choice.clone() }.plan(&self.paths).await?;
+        self.apply(&plan).await?;
+        Ok(Mounted { plan, resumed })
+    }
+
+    /// Makes a plan's rows the running ones.
+    pub async fn apply(&self, plan: &Plan) -> Result<()> {
+        self.tree.reconcile(plan.clone()).await
+    }
+
+    /// Mounts just the rows behind some services.
+    pub async fn mount_only(&self, choice: &Choice, services: &[&str]) -> Result<()> {
+        let plan = dashr_distro::plan(&self.paths, &choice.selection()?).await?;
+        self.tree.reconcile(plan.only(services)).await
+    }
+
+    /// Creates or resumes the root agent, and gives it the files of `--context`.
+    pub async fn start_agent(&self, bindings: &[Binding], mounted: &Mounted) -> Result<Agent> {
+        let start = Start::new()
+            .with_resume(mounted.resumed.as_ref().map(|header| header.id.clone()))
+            .with_session(NewSession::new().with_preset(mounted.plan.record()));
+        self.stop_agent().await;
+        let (ctx, lifetime) = self.ctx.child("root agent").await?;
+        *self.agent.lock() = Some(lifetime);
+        let agent = self.service::<dyn Agents>().await?.start(&ctx, start).await?;
+        for binding in bindings {
+            binding.give(&self.ctx, &agent).await?;
+        }
+        Ok(agent)
+    }
+
+    /// Stops the root agent and all below it, and closes their sessions.
+    pub async fn stop_agent(&self) {
+        let lifetime = self.agent.lock().take();
+        if let Some(lifetime) = lifetime {
+            lifetime.dispose().await;
+        }
+    }
+
+    /// A service that the preset must provide.
+    pub async fn service<S: Service + ?Sized>(&self) -> Result<Handle<S>> {
+        service(&self.ctx).await
+    }
+
+    /// Undoes everything. Agents stop first, while the rows that save their state still run.
+    pub async fn close(&self) {
+        self.stop_agent().await;
+        self.registry.clear().await;
+    }
+}
+
+/// A service that the preset must provide.
+pub async fn service<S: Service + ?Sized>(ctx: &Context) -> Result<Handle<S>> {
+    ctx.optional().await?.ok_or_else(|| {
+        usage(format!(
+            "no row of the preset provides `{}`; extend a shipped preset, or add such a row",
+            S::NAME
+        ))
+    })
+}
