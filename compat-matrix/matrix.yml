@@ -9,6 +9,7 @@ cores:
 rows:
   # Every bundled plugin again, from a library. It is first because it takes longest.
   - library: dashr-library
+    incompatible: {v0.1.0: its plugins need the service `credentials`}
 
   - preset: community
   - preset: hybrid
@@ -23,6 +24,7 @@ rows:
   - plugin: commands
   - plugin: compaction
   - plugin: control-prompt
+  - plugin: credentials
   - plugin: environment
   - plugin: files
   - plugin: fs

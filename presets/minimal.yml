@@ -13,6 +13,7 @@ plugins:
   - id: repeat-guard
 
   # Models.
+  - id: credentials
   - id: llm
   - id: providers
   - id: retry

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    demo, doctor, harness, login, plugin, preset, prompt, replay, session, setup,
+    demo, doctor, harness, login, models, plugin, preset, prompt, replay, session, setup,
 };
 use crate::flags::Flags;
 use crate::{acp, mcp, run, stdout, tui};
@@ -40,10 +40,14 @@ enum Command {
     Demo,
     /// Build the kernel's Python environment now, instead of on first need
     Setup(setup::Args),
-    /// Check Python, the kernel, the sandbox, keys and plugins
+    /// Check Python, the kernel, the sandbox, keys and plugins; with --model, try that model
     Doctor(doctor::Args),
-    /// Store a provider's key
+    /// Store a provider's key, or sign in to it through a browser
     Login(login::Args),
+    /// Remove a provider's stored key or sign-in
+    Logout(login::LogoutArgs),
+    /// List the models that you can use, with their windows and prices
+    Models(models::Args),
     /// Print what the model would be sent, without calling it
     Prompt(prompt::Args),
     /// List, show, search, fork, export, import and remove sessions
@@ -77,6 +81,8 @@ impl Cli {
             Command::Setup(args) => setup::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Login(args) => login::run(args).await,
+            Command::Logout(args) => login::logout(args).await,
+            Command::Models(args) => models::run(args).await,
             Command::Prompt(args) => prompt::run(args).await,
             Command::Session(command) => session::run(command).await,
             Command::Replay(args) => replay::run(args).await,

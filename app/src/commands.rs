@@ -1,10 +1,12 @@
 //! The commands that need no more than a file each.
 
+pub mod accounts;
 pub mod demo;
 pub mod doctor;
 pub mod export;
 pub mod harness;
 pub mod login;
+pub mod models;
 pub mod plugin;
 pub mod preset;
 pub mod prompt;

@@ -61,6 +61,9 @@ pub struct Flags {
     /// The most input and output tokens that all agents together may use
     #[arg(long, value_name = "N", help_heading = "Limits")]
     pub max_tokens: Option<NonZeroU64>,
+    /// The most that all agents together may spend; a model with no known price is refused
+    #[arg(long, value_name = "DOLLARS", help_heading = "Limits", value_parser = dollars)]
+    pub max_cost: Option<f64>,
 }
 
 impl Flags {
@@ -84,6 +87,7 @@ impl Flags {
             ("--no-network", "sandbox", "network", json!(self.no_network.then_some(false))),
             ("--max-steps", "budget", "max_steps", json!(self.max_steps)),
             ("--max-tokens", "budget", "max_tokens", json!(self.max_tokens)),
+            ("--max-cost", "budget", "max_cost", json!(self.max_cost)),
         ];
         let given = flags.into_iter().filter(|(.., value)| !value.is_null());
         Ok(Choice {
@@ -94,4 +98,9 @@ impl Flags {
             locked: self.locked,
         })
     }
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse::<f64>().ok();
+    amount.filter(|it| it.is_finite() && *it > 0.0).ok_or("give an amount above 0, such as 2.50")
 }

@@ -5,6 +5,7 @@ use dashr_budget as _;
 use dashr_checkpoints as _;
 use dashr_compaction as _;
 use dashr_control_prompt as _;
+use dashr_credentials as _;
 use dashr_files as _;
 use dashr_harness as _;
 use dashr_instructions as _;

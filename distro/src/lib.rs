@@ -3,7 +3,6 @@
 
 mod bundled;
 pub mod check;
-pub mod credentials;
 mod files;
 pub mod install;
 mod lockfile;
@@ -13,8 +12,8 @@ pub mod scaffold;
 mod selection;
 mod source;
 mod store;
-mod tokens;
 
+pub use dashr_credentials as credentials;
 pub use dashr_preset::{Catalog, Finder};
 pub use dashr_sandbox::supervise_if_asked;
 pub use lockfile::Lockfile;

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FORMAT};
 use crate::npm::{self, Packages, curated};
+use crate::plan::IMPLIED;
 use crate::{BUNDLED, Plan, Store};
 
 const CORE_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -100,7 +101,7 @@ impl Lockfile {
 
     /// Fails, naming each difference, unless the file says the same.
     pub fn verify(&self) -> Result<()> {
-        let locked = if self.is_shipped {
+        let mut locked = if self.is_shipped {
             let mut locked = self.contents.clone();
             locked.plugins.retain(|_, it| it.source == BUNDLED);
             locked.plugins.extend(curated::locked()?);
@@ -108,6 +109,11 @@ impl Lockfile {
         } else {
             read(&self.path, &self.preset)?
         };
+        // A lockfile may be older than the row that every tree has. It comes with the core.
+        if let Some(implied) = self.contents.plugins.get(IMPLIED).filter(|it| it.source == BUNDLED)
+        {
+            locked.plugins.entry(IMPLIED.into()).or_insert_with(|| implied.clone());
+        }
         let (locked, actual) = (locked.facts(), self.contents.facts());
         let subjects: BTreeSet<_> = locked.keys().chain(actual.keys()).collect();
         let describe = |subject: &String| match (locked.get(subject), actual.get(subject)) {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use dashr_preset::{Catalog, Finder, Preset, Row, Variables};
+use dashr_preset::{Catalog, Finder, Preset, Row, Variables, secrets};
 use dashr_registry::Registry;
+use dashr_sdk::credentials::Credentials;
 use dashr_sdk::host::{Host, Paths};
 use dashr_sdk::user::User;
 use dashr_sdk::{Code, Result, Service};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::npm::curated;
 use crate::{Added, BUNDLED, Lockfile, Selection, Store};
@@ -24,6 +25,10 @@ pub(crate) const SHIPPED: [(&str, &str); 5] = [
 
 /// The services that the launcher provides itself.
 pub(crate) const AMBIENT: [&str; 2] = [<dyn Host>::NAME, <dyn User>::NAME];
+
+/// A service and its plugin that every tree has. A preset of 0.1.0 has no row for it, and its
+/// secrets must stay hidden all the same.
+pub(crate) const IMPLIED: &str = <dyn Credentials>::NAME;
 
 /// A preset that has been checked, with its plugins loaded.
 #[derive(Clone)]
@@ -64,7 +69,7 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     let (finder, variables) = (finder(paths), Variables::from_environment());
     let mut preset = match (&selection.preset, &selection.recorded) {
         (Some(wanted), _) => finder.load(wanted)?,
-        (None, Some(record)) => Preset::from_record(record)?,
+        (None, Some(record)) => from_record(record, &finder)?,
         (None, None) if finder.own("default").is_some() => finder.load("default")?,
         (None, None) => finder.load("rlm")?,
     };
@@ -90,9 +95,9 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     }
     unused.iter().for_each(|added| catalog.mention(&added.name));
     let plan = Plan {
-        rows: preset.resolve(&catalog, &variables)?,
+        rows: with_implied(preset.resolve(&catalog, &variables)?, &catalog)?,
         added: added.into_iter().map(|added| (added.name.clone(), added)).collect(),
-        record: crate::tokens::leave_out(recorded.record()),
+        record: secrets::leave_out(recorded.record()),
         preset,
         catalog,
     };
@@ -103,8 +108,26 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     Ok(plan)
 }
 
+/// A record holds no secret, so those are read again from the preset's file while that is there.
+fn from_record(record: &Value, finder: &Finder) -> Result<Preset> {
+    let current = record["file"].as_str().and_then(|file| finder.load(file).ok());
+    match current {
+        Some(current) => Preset::from_record(&secrets::put_back(record.clone(), current.record())),
+        None => Preset::from_record(record),
+    }
+}
+
+fn with_implied(mut rows: Vec<Row>, catalog: &Catalog) -> Result<Vec<Row>> {
+    if Row::needed_for(&rows, &[IMPLIED]).is_empty() {
+        let row = json!({ "id": format!("implied-{IMPLIED}"), "plugin": IMPLIED });
+        let preset = Preset::from_record(&json!({ "version": 1, "preset": { "plugins": [row] } }))?;
+        rows.splice(..0, preset.resolve(catalog, &Variables::default())?);
+    }
+    Ok(rows)
+}
+
 pub(crate) fn bundled_catalog() -> Catalog {
-    let mut catalog = Catalog::new(&AMBIENT);
+    let mut catalog = Catalog::new(&[&AMBIENT[..], &[IMPLIED]].concat());
     dashr_sdk::linked().into_iter().for_each(|plugin| catalog.insert(plugin, BUNDLED));
     catalog
 }
@@ -124,6 +147,17 @@ impl Plan {
     #[must_use]
     pub fn only(&self, services: &[&str]) -> Self {
         Self { rows: Row::needed_for(&self.rows, services), ..self.clone() }
+    }
+
+    /// Just the rows that need no sandbox, and so start no process. Providers are among them.
+    #[must_use]
+    pub fn without_processes(&self) -> Self {
+        Self { rows: Row::independent_of(&self.rows, "sandbox"), ..self.clone() }
+    }
+
+    /// What the person should hear of the preset, though it is valid.
+    pub fn warnings(&self) -> &[String] {
+        self.preset.warnings()
     }
 
     /// The enabled rows.

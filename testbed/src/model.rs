@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use crate::{Reply, Request, Scenario, error, script};
+use crate::{Reply, Request, Scenario, error, raw, script};
 
 /// A model on a loopback port of its own.
 pub struct Model {
@@ -22,6 +22,9 @@ pub struct Model {
 pub(crate) struct Shared {
     scenario: Mutex<Scenario>,
     pub requests: Mutex<Vec<Arc<Request>>>,
+    /// What answers the requests that are for no reply, by method and path.
+    routes: Mutex<HashMap<String, Scenario>>,
+    asides: Mutex<Vec<Arc<Request>>>,
     pub faults: Mutex<Vec<String>>,
     is_strict: AtomicBool,
     is_closed: AtomicBool,
@@ -34,6 +37,8 @@ impl Model {
         let shared = Arc::new(Shared {
             scenario: Mutex::new(script([])),
             requests: Mutex::default(),
+            routes: Mutex::default(),
+            asides: Mutex::default(),
             faults: Mutex::default(),
             is_strict: AtomicBool::new(true),
             is_closed: AtomicBool::new(false),
@@ -61,6 +66,21 @@ impl Model {
     /// Decides the replies from now on.
     pub fn play(&self, scenario: Scenario) {
         *self.shared.scenario.lock() = scenario;
+    }
+
+    /// Answers a route such as `GET /props`, apart from the scenario. Any other GET is a 404.
+    pub fn route(&self, route: &str, answer: impl Fn(&Request) -> Reply + Send + Sync + 'static) {
+        self.shared.routes.lock().insert(route.to_owned(), Arc::new(answer));
+    }
+
+    /// Answers a route with this JSON every time.
+    pub fn serve(&self, route: &str, body: serde_json::Value) {
+        self.route(route, move |_| raw([body.to_string()]));
+    }
+
+    /// Every request so far that the scenario was not asked about.
+    pub fn asides(&self) -> Vec<Arc<Request>> {
+        self.shared.asides.lock().clone()
     }
 
     /// Stops checking requests and keeping their bodies' JSON, so that it answers at once.
@@ -92,8 +112,14 @@ impl Shared {
         let mut reader = BufReader::with_capacity(1 << 16, stream);
         loop {
             let request = Arc::new(read_request(&mut reader)?);
-            self.requests.lock().push(request.clone());
-            let reply = self.decide(&request);
+            let route = self.routes.lock().get(&request.route()).cloned();
+            let not_found = || Arc::new(|_: &Request| error(404, "No such route")) as Scenario;
+            let (kept, scenario) = match route.or((request.method == "GET").then(not_found)) {
+                Some(answer) => (&self.asides, answer),
+                None => (&self.requests, self.scenario.lock().clone()),
+            };
+            kept.lock().push(request.clone());
+            let reply = self.decide(&request, &scenario);
             write_reply(stream, &request, &reply)?;
             if reply.hangs {
                 return io::copy(&mut reader, &mut io::sink()).map(drop);
@@ -101,8 +127,7 @@ impl Shared {
         }
     }
 
-    fn decide(&self, request: &Request) -> Reply {
-        let scenario = self.scenario.lock().clone();
+    fn decide(&self, request: &Request, scenario: &Scenario) -> Reply {
         let decided = catch_unwind(AssertUnwindSafe(|| {
             if self.is_strict.load(Ordering::SeqCst) && request.path.ends_with("/chat/completions")
             {
@@ -138,6 +163,7 @@ fn read_request(reader: &mut impl BufRead) -> io::Result<Request> {
     }
     let path = parsed.path.unwrap_or_default().to_owned();
     Ok(Request {
+        method: parsed.method.unwrap_or_default().to_owned(),
         path,
         headers,
         raw,

@@ -9,6 +9,8 @@ use serde_json::Value;
 /// One request. The methods that read its messages know chat completions only.
 #[derive(Debug)]
 pub struct Request {
+    /// Such as `POST`.
+    pub method: String,
     /// The path of its URL.
     pub path: String,
     /// Its headers, by lower-case name.
@@ -27,6 +29,11 @@ impl Request {
     /// Its body as JSON.
     pub fn body(&self) -> &Value {
         self.body.get_or_init(|| serde_json::from_str(&self.raw).expect("the body is JSON"))
+    }
+
+    /// Its method and path, without the query.
+    pub fn route(&self) -> String {
+        format!("{} {}", self.method, self.path.split('?').next().unwrap_or_default())
     }
 
     /// The agent that it is from.

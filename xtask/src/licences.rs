@@ -16,7 +16,8 @@ pub fn notices() -> Result<String> {
     let for_this_machine = ["--locked", "--filter-platform=host-tuple"].map(String::from);
     let metadata =
         MetadataCommand::new().current_dir(root()).other_options(for_this_machine).exec()?;
-    let mut text = String::new();
+    let of_catalogue = std::fs::read_to_string(root().join("plugins/providers/catalogue.LICENSE"))?;
+    let mut text = format!("======== The catalogue of models: MIT\n\n{of_catalogue}\n");
     for package in metadata.packages.iter().filter(|package| package.source.is_some()) {
         let title = format!("{} v{}", package.name, package.version);
         if !linked.contains(&title) {

@@ -2,6 +2,7 @@
 
 mod api;
 mod bench;
+mod catalogue;
 mod chaos;
 mod compat;
 mod dist;
@@ -30,6 +31,8 @@ enum Task {
     Dist(dist::Args),
     /// Measure a release build against its budgets
     Bench(bench::Args),
+    /// Make the bundled catalogue of models from LiteLLM's
+    Catalogue(catalogue::Args),
     /// Inject seeded faults, and check that each session survives
     Chaos(chaos::Args),
     /// Score a real model on small tasks
@@ -47,6 +50,7 @@ fn main() -> Result<()> {
         Task::Compat(args) => compat::run(args),
         Task::Dist(args) => dist::run(args),
         Task::Bench(args) => bench::run(args),
+        Task::Catalogue(args) => catalogue::run(args),
         Task::Chaos(args) => chaos::run(args),
         Task::Eval(args) => eval::run(args),
         Task::HotFunctions(args) => hot::run(args),

@@ -1,24 +1,24 @@
 //! `dashr doctor`: what works here, and the fix for what does not.
 
+mod keys;
+mod model;
 mod sandbox;
 
-use std::os::unix::fs::PermissionsExt;
+use std::num::NonZeroU64;
 use std::process::ExitCode;
 
 use dashr_distro::Store;
-use dashr_sandbox::{CREDENTIALS_FILE, PROVIDER_KEYS};
+use dashr_host::Launch;
 use dashr_sdk::Service;
 use dashr_sdk::host::Paths;
 use dashr_sdk::kernels::Kernels;
-use dashr_sdk::llm::Llm;
+use dashr_sdk::llm::Advice;
 use dashr_sdk::prelude::*;
 use nix::unistd::{AccessFlags, access};
 
 use crate::flags::Flags;
 use crate::launch;
 use crate::{diagnostics, stdout};
-use dashr_distro::credentials;
-use dashr_host::Launch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,6 +28,21 @@ pub struct Args {
     /// The preset to check [env: DASHR_PRESET] [default: your default.yml, else rlm]
     #[arg(long, value_name = "NAME|PATH")]
     preset: Option<String>,
+    /// One config value, read as YAML; repeatable
+    #[arg(long, value_name = "ROW.KEY=VALUE")]
+    set: Vec<String>,
+    /// Hold a short conversation with this model instead, at a cost of about 1,000 tokens
+    #[arg(long, value_name = "PROVIDER/MODEL")]
+    model: Option<String>,
+    /// Where its API is, instead of the provider's own URL
+    #[arg(long, value_name = "URL", requires = "model")]
+    base_url: Option<String>,
+    /// Its context window, in tokens
+    #[arg(long, value_name = "N", requires = "model")]
+    context_window: Option<NonZeroU64>,
+    /// How hard it should think, such as low or high
+    #[arg(long, value_name = "LEVEL", requires = "model")]
+    effort: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -67,21 +82,39 @@ impl Check {
         Self { status: Status::Fault, ..Self::warning(subject, detail, fix) }
     }
 
-    /// Our errors name the cause, and after a semicolon the remedy.
     fn error(subject: &str, error: &Error) -> Self {
-        match error.message.split_once("; ").filter(|_| !error.message.contains('\n')) {
-            Some((cause, remedy)) => Self::fault(subject, cause, remedy),
+        match Advice::of(error) {
+            Some(advice) => Self::fault(subject, advice.cause, advice.remedy),
             None => Self { status: Status::Fault, ..Self::ok(subject, &error.message) },
         }
+    }
+
+    fn is_fault(&self) -> bool {
+        self.status == Status::Fault
     }
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let paths = dashr_host::paths(None)?;
-    let flags = Flags { preset: args.preset, ..Flags::default() };
+    let Args { json, preset, model, base_url, context_window, effort, set } = args;
+    let flags = Flags { preset, model, base_url, context_window, effort, set, ..Flags::default() };
+    let checks = match flags.model {
+        Some(_) => model::conversation(&paths, &flags).await,
+        None => machine(&paths, flags).await?,
+    };
+    let is_ok = !checks.iter().any(Check::is_fault);
+    if json {
+        stdout::json(&json!({ "ok": is_ok, "checks": checks }))?;
+    } else {
+        checks.iter().try_for_each(print)?;
+    }
+    Ok(if is_ok { ExitCode::SUCCESS } else { diagnostics::FAILED.into() })
+}
+
+/// Everything but a conversation with the model.
+async fn machine(paths: &Paths, flags: Flags) -> Result<Vec<Check>> {
     let mut checks = vec![folder("DASHR_HOME", &paths.home), folder("DASHR_CACHE", &paths.cache)];
-    checks.extend(keys(&paths.home));
-    let plan = dashr_distro::plan(&paths, &flags.choice()?.selection()?).await;
+    let plan = dashr_distro::plan(paths, &flags.choice()?.selection()?).await;
     checks.push(match &plan {
         Ok(plan) => {
             Check::ok("preset", format!("{}, with {} rows", plan.name(), plan.rows().len()))
@@ -90,22 +123,18 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     });
     checks.extend(plugins(&paths.home));
     // A broken preset should not hide the rest, so the shipped default stands in for it.
-    let flags = if plan.is_ok() { flags } else { Flags { preset: Some("rlm".into()), ..flags } };
-    // Providers are rows that nothing depends on, so the model's check mounts all. No agent runs,
-    // and a sandbox that cannot start is its own finding.
-    let unconfined = Flags { sandbox: Some("danger-full-access".into()), ..flags.clone() };
-    checks.extend(probe("model", &paths, &unconfined, None, model).await);
-    checks.extend(sandbox::checks(&paths, &flags).await);
-    checks.extend(probe("python", &paths, &unconfined, Some(<dyn Kernels>::NAME), kernel).await);
-    checks.push(git());
-
-    let is_ok = checks.iter().all(|check| check.status != Status::Fault);
-    if args.json {
-        stdout::json(&json!({ "ok": is_ok, "checks": checks }))?;
-    } else {
-        checks.iter().try_for_each(print)?;
+    let flags =
+        if plan.is_ok() { flags } else { Flags { preset: Some("rlm".into()), ..Flags::default() } };
+    checks.extend(keys::checks(paths, &flags).await);
+    let of_sandbox = sandbox::checks(paths, &flags).await;
+    // The project's Python may run only in the sandbox.
+    let can_confine = !of_sandbox.iter().any(Check::is_fault);
+    checks.extend(of_sandbox);
+    if can_confine {
+        checks.extend(probe("python", paths, &flags, Some(<dyn Kernels>::NAME), kernel).await);
     }
-    Ok(if is_ok { ExitCode::SUCCESS } else { diagnostics::FAILED.into() })
+    checks.push(git());
+    Ok(checks)
 }
 
 fn print(check: &Check) -> std::io::Result<()> {
@@ -115,12 +144,16 @@ fn print(check: &Check) -> std::io::Result<()> {
         Status::Fault => "FAULT",
     };
     let indent = " ".repeat(19);
-    let detail = check.detail.trim_end().replace('\n', &format!("\n{indent}"));
+    let indented = |text: &str| text.trim_end().replace('\n', &format!("\n{indent}"));
+    let detail = indented(&check.detail);
     stdout::line(format_args!("{status:<6}{:<12} {detail}", check.subject))?;
-    check.fix.iter().try_for_each(|fix| stdout::line(format_args!("{indent}fix: {fix}")))
+    check
+        .fix
+        .iter()
+        .try_for_each(|fix| stdout::line(format_args!("{indent}fix: {}", indented(fix))))
 }
 
-/// Mounts the rows behind one service, or else all of them, and looks at the result.
+/// Mounts the rows behind one service, and looks at the result.
 async fn probe(
     subject: &str,
     paths: &Paths,
@@ -131,10 +164,7 @@ async fn probe(
     let checked = async {
         let launch = launch::headless(paths.clone()).await?;
         let checked = async {
-            match service {
-                Some(service) => launch.mount_only(&flags.choice()?, &[service]).await?,
-                None => drop(launch::mount(&launch, flags).await?),
-            }
+            launch.mount_only(&flags.choice()?, service.as_slice()).await?;
             look(&launch).await
         };
         let checked = checked.await;
@@ -142,11 +172,6 @@ async fn probe(
         checked
     };
     checked.await.unwrap_or_else(|error| vec![Check::error(subject, &error)])
-}
-
-async fn model(launch: &Launch) -> Result<Vec<Check>> {
-    let model = launch.service::<dyn Llm>().await?.model(None).await?;
-    Ok(vec![Check::ok("model", format!("{}; nothing was sent to it", model.id()))])
 }
 
 async fn kernel(launch: &Launch) -> Result<Vec<Check>> {
@@ -167,31 +192,6 @@ fn folder(variable: &str, path: &Utf8Path) -> Check {
         return Check::ok(subject, path.as_str());
     }
     Check::fault(subject, format!("{path} cannot be written"), format!("set {variable} elsewhere"))
-}
-
-fn keys(home: &Utf8Path) -> Vec<Check> {
-    let (mut checks, mut missing) = (Vec::new(), Vec::new());
-    for (provider, variable) in PROVIDER_KEYS {
-        let is_set = std::env::var(variable).is_ok_and(|key| !key.trim().is_empty());
-        match credentials::stored_key(home, provider) {
-            Err(error) => return vec![Check::error("keys", &error)],
-            Ok(_) if is_set => {
-                checks.push(Check::ok("key", format!("{provider}, from {variable}")))
-            }
-            Ok(Some(_)) => checks.push(Check::ok("key", format!("{provider}, stored"))),
-            Ok(None) => missing.push(provider),
-        }
-    }
-    if checks.is_empty() {
-        let detail = format!("none for {}", missing.join(", "));
-        checks.push(Check::warning("keys", detail, "run `dashr login PROVIDER`"));
-    }
-    let file = home.join(CREDENTIALS_FILE);
-    if file.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0) {
-        let detail = format!("other users have access to {file}");
-        checks.push(Check::warning("keys", detail, "give it mode 600 with chmod"));
-    }
-    checks
 }
 
 fn plugins(home: &Utf8Path) -> Vec<Check> {

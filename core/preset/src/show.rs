@@ -1,6 +1,7 @@
 //! The resolved tree as a person reads it, with each value's origin.
 
 use dashr_sdk::Result;
+use dashr_sdk::credentials::is_secret_name;
 use dashr_sdk::text::inert;
 use serde_json::Value;
 
@@ -8,12 +9,12 @@ use crate::layer::Draft;
 use crate::merge::Members;
 use crate::node::{Node, Shape};
 use crate::origin::Origin;
+use crate::secrets::public_text;
 use crate::{Catalog, Preset, Variables, schema};
 
 /// Everything under these keys is masked.
 const SECRET_KEYS: [&str; 2] = ["env", "headers"];
-/// So is a variable's text, if its name or its key has one of these words.
-const SECRET_WORDS: [&str; 5] = ["key", "token", "secret", "password", "auth"];
+const MASK: &str = "***";
 const COMMENT_COLUMN: usize = 44;
 
 impl Preset {
@@ -111,13 +112,16 @@ impl<'a> Page<'a> {
                     Ok((key, self.masked(key, &it.node, schema::of_key(rules, key), is_masked)?))
                 })
                 .collect(),
-            Shape::Scalar(_) if is_masked => Ok("***".into()),
+            Shape::Scalar(_) if is_masked => Ok(MASK.into()),
             Shape::Scalar(written) => {
                 let value = self.variables.expand(node, rules)?;
-                let words = format!("{key} {written}").to_lowercase();
-                let is_secret =
-                    value.is_string() && SECRET_WORDS.iter().any(|it| words.contains(it));
-                Ok(if is_secret { written.clone() } else { value })
+                let (Some(written), Some(text)) = (written.as_str(), value.as_str()) else {
+                    return Ok(value);
+                };
+                // A variable that is named like a secret is shown by its name.
+                let is_secret = is_secret_name(key);
+                let shown = if is_secret || is_secret_name(written) { written } else { text };
+                Ok(public_text(shown, is_secret).unwrap_or(MASK.into()).into())
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Limits on steps, tokens and repeated failures, as listeners on the loop's events.
+//! Limits on steps, tokens, money and repeated failures, as listeners on the loop's events.
 
 mod limits;
 mod repeats;

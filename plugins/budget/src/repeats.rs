@@ -1,12 +1,14 @@
 //! Stops a model that keeps making the same failing call.
 
+use std::collections::HashMap;
+
 use dashr_sdk::agents::events::{Answered, Started, Step, TurnStarted};
 use dashr_sdk::agents::{Agents, Delivery};
 use dashr_sdk::llm::Reply;
 use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
+use dashr_sdk::tools::{Call, Output};
 use parking_lot::Mutex;
-use std::collections::HashMap;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -14,7 +16,7 @@ struct Config {
     /// After this many identical failures in a row, the model is told to change its approach.
     #[schemars(range(min = 2))]
     remind_after: u32,
-    /// After this many, the turn ends as a limit.
+    /// After this many, no more calls of the reply run, and the turn ends as a limit.
     #[schemars(range(min = 2))]
     stop_after: u32,
 }
@@ -34,11 +36,18 @@ struct Failure {
     last_line: String,
 }
 
+/// An agent's latest failure, and how often it has come in a row.
+struct Streak {
+    failure: Failure,
+    count: u32,
+    /// Whether a reminder waits for the next step.
+    is_reminded: bool,
+}
+
 struct Guard {
     config: Config,
     agents: Handle<dyn Agents>,
-    /// Each agent's latest failure, and how often it has come in a row.
-    streaks: Mutex<HashMap<String, (Failure, u32)>>,
+    streaks: Mutex<HashMap<String, Streak>>,
 }
 
 /// Reminds a model that repeats a failing call, and ends its turn if it goes on.
@@ -51,7 +60,9 @@ async fn repeat_guard(ctx: Context, config: Config) -> Result<()> {
     })
     .await?;
     ctx.on(guard.clone(), Guard::count).await?;
-    ctx.ordered(crate::OUTERMOST - 1).wrap(guard, Guard::admit).await?;
+    let outside = ctx.ordered(crate::OUTERMOST - 1);
+    outside.wrap(guard.clone(), Guard::admit_call).await?;
+    outside.wrap(guard, Guard::admit_step).await?;
     Ok(())
 }
 
@@ -62,38 +73,57 @@ impl Guard {
     }
 
     async fn count(self: Arc<Self>, answered: Answered) -> Result<()> {
-        let id = answered.agent.id.clone();
-        let Some(failure) = Failure::of(&answered) else { return self.forget(id).await };
-        let count = {
-            let mut streaks = self.streaks.lock();
-            let before = streaks
-                .get(&id)
-                .filter(|(last, _)| *last == failure)
-                .map_or(0, |(_, count)| *count);
-            streaks.insert(id.clone(), (failure, before + 1));
-            before + 1
-        };
-        if count % self.config.remind_after.max(1) == 0 {
-            let reminder = format!(
-                "The same call has failed in the same way {count} times. Repeating it will not \
-                 help. Read the error and change your approach, or say what stops you."
-            );
-            self.agents
-                .send(&id, Message::user("repeat-guard", reminder), Delivery::Inject)
-                .await?;
-        }
+        let id = &answered.agent.id;
+        let Some(count) = self.extend_streak(id, Failure::of(&answered)) else { return Ok(()) };
+        let reminder = format!(
+            "The same call has failed in the same way {count} times. Repeating it will not help. \
+             Read the error and change your approach, or say what stops you."
+        );
+        self.agents.send(id, Message::user("repeat-guard", reminder), Delivery::Inject).await?;
         Ok(())
     }
 
-    async fn admit(self: Arc<Self>, step: Step, next: Next<Step>) -> Result<Reply> {
-        if let Some((failure, count)) = self.streaks.lock().get(&step.agent.id)
-            && *count >= self.config.stop_after
-        {
-            return Err(Code::Limit.error(format!(
-                "the model repeated a failing call of `{}` {count} times ({}); resume with a hint, or with a stronger model",
-                failure.tool,
-                dashr_sdk::text::clip(&failure.last_line, 200),
-            )));
+    /// The length of the streak, if that calls for a reminder.
+    fn extend_streak(&self, agent: &str, failure: Option<Failure>) -> Option<u32> {
+        let mut streaks = self.streaks.lock();
+        // What follows the last straw has not run, and so changes nothing.
+        if streaks.get(agent).is_some_and(|streak| self.is_tripped(streak)) {
+            return None;
+        }
+        let earlier = streaks.remove(agent);
+        let fresh = Streak { failure: failure?, count: 0, is_reminded: false };
+        let streak = earlier.filter(|it| it.failure == fresh.failure).unwrap_or(fresh);
+        let streak = streaks.entry(agent.to_owned()).or_insert(streak);
+        streak.count += 1;
+        let is_due = streak.count % self.config.remind_after.max(1) == 0 && !streak.is_reminded;
+        streak.is_reminded |= is_due;
+        is_due.then_some(streak.count)
+    }
+
+    fn is_tripped(&self, streak: &Streak) -> bool {
+        streak.count >= self.config.stop_after
+    }
+
+    async fn admit_call(self: Arc<Self>, call: Call, next: Next<Call>) -> Result<Output> {
+        let is_tripped =
+            self.streaks.lock().get(&call.agent.id).is_some_and(|it| self.is_tripped(it));
+        match is_tripped && call.is_direct {
+            true => Err(Code::Limit.error("not run, after too many identical failures")),
+            false => next.run().await,
+        }
+    }
+
+    async fn admit_step(self: Arc<Self>, step: Step, next: Next<Step>) -> Result<Reply> {
+        if let Some(streak) = self.streaks.lock().get_mut(&step.agent.id) {
+            streak.is_reminded = false;
+            if self.is_tripped(streak) {
+                return Err(Code::Limit.error(format!(
+                    "the model repeated a failing call of `{}` {} times ({}); resume with a hint, or with a stronger model",
+                    streak.failure.tool,
+                    streak.count,
+                    dashr_sdk::text::clip(&streak.failure.last_line, 200),
+                )));
+            }
         }
         next.run().await
     }

@@ -1,5 +1,6 @@
-//! The choice of model, and retries.
+//! The choice of model, retries and fallbacks.
 
+mod fallback;
 mod retry;
 mod router;
 
@@ -15,14 +16,16 @@ struct Config {
     model: Option<String>,
     /// Where that provider's requests go, instead of its own URL.
     base_url: Option<String>,
-    /// The most tokens in a request and its reply together, instead of the table's figure.
+    /// The most tokens in a request and its reply together, instead of the known figure.
     context_window: Option<NonZeroU64>,
-    /// The most tokens in a reply, instead of the table's figure.
+    /// The most tokens in a reply, instead of the known figure.
     max_output_tokens: Option<NonZeroU64>,
     /// How hard the model thinks: `none`, `minimal`, `low`, `medium`, `high`, `xhigh` or `max`.
     effort: Option<String>,
-    /// Whether the model is sent images, instead of the table's word.
+    /// Whether the model is sent images, instead of what is known of it.
     vision: Option<bool>,
+    /// The models to go on with, in order, once retries have run out. Each is `provider/model`.
+    fallback: Vec<String>,
 }
 
 /// Chooses the model, and sends every call of one to its provider.

@@ -147,5 +147,5 @@ impl Retry {
 fn give_up(mut error: Error, why: &str) -> Error {
     error.code = Code::Failed;
     error.message = format!("{} ({why}; `--continue` takes the session up again)", error.message);
-    error
+    Setback::of(&error).with_is_exhausted(true).attach(error)
 }

@@ -1,14 +1,15 @@
 //! What the three wire protocols have in common.
 
-use dashr_sdk::llm::{Delta, Model, Preamble, Reply, Setback, Usage};
-use dashr_sdk::message::{Block, Message, Opaque, ToolCall};
+use dashr_sdk::llm::{Delta, Dollars, Model, Preamble, Usage};
+use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
 use serde_json::Map;
 
 use crate::config::Settings;
-use crate::history::{self, Turn};
+use crate::draft::Draft;
+use crate::facts::Thinking;
+use crate::history::{self, Ids, Turn};
 use crate::images::Pictures;
-use crate::vendors::Thinking;
 use crate::{anthropic, chat, responses};
 
 #[derive(Clone, Copy)]
@@ -28,6 +29,10 @@ pub struct Prompt<'a> {
     pub max_output_tokens: u64,
     pub thinking: Thinking,
     pub settings: &'a Settings,
+    /// Whether no later request will begin with these messages, so that caching them is a waste.
+    pub is_single: bool,
+    /// Whether a ChatGPT plan pays for it, and so limits its fields.
+    pub is_on_plan: bool,
 }
 
 /// Reads the events of one reply.
@@ -42,19 +47,6 @@ pub trait Reader: Send {
 
     /// The reply so far.
     fn draft(&mut self) -> &mut Draft;
-}
-
-/// A reply that is being read.
-#[derive(Default)]
-pub struct Draft {
-    /// Each block, with what its provider needs back beside it.
-    pub parts: Vec<(Block, Value)>,
-    pub usage: Usage,
-    pub is_cut: bool,
-    /// Whether the model has said all that it will.
-    pub is_whole: bool,
-    /// Whether the stream has nothing more to tell, usage included.
-    pub is_closed: bool,
 }
 
 impl Api {
@@ -85,10 +77,9 @@ impl Api {
 
     /// The body of a request. The history is written straight from borrowed text.
     pub fn write(self, prompt: &Prompt) -> Result<Vec<u8>> {
-        // Gateways hide state in the ids of chat completions, so those go back as they came.
-        let has_plain_ids = !matches!(self, Self::Chat(_));
+        let ids = if let Self::Chat(dialect) = self { dialect.ids } else { Ids::Plain };
         let turns: Vec<Turn> =
-            history::repair(prompt.messages, &prompt.model.id(), self.name(), has_plain_ids);
+            history::repair(prompt.messages, &prompt.model.id(), self.name(), ids);
         Ok(match self {
             Self::Chat(dialect) => chat::write(dialect, prompt, &turns),
             Self::Anthropic => anthropic::write(prompt, &turns),
@@ -112,59 +103,6 @@ impl Prompt<'_> {
         fields.extend(self.settings.body.clone());
         fields.retain(|_, value| !value.is_null());
         fields
-    }
-}
-
-impl Draft {
-    /// Adds a block, and returns its place.
-    pub fn open(&mut self, block: Block, state: Value) -> usize {
-        self.parts.push((block, state));
-        self.parts.len() - 1
-    }
-
-    /// Lengthens a block's text or arguments, and returns the piece as a person should see it.
-    pub fn extend(&mut self, place: usize, piece: &str) -> Option<Delta> {
-        let (whole, delta): (_, fn(String) -> Delta) = match &mut self.parts.get_mut(place)?.0 {
-            Block::Text { text } => (text, Delta::Text),
-            Block::Reasoning { text } => (text, Delta::Reasoning),
-            Block::ToolCall(call) => (&mut call.arguments, Delta::Arguments),
-            _ => return None,
-        };
-        whole.push_str(piece);
-        (!piece.is_empty()).then(|| delta(piece.to_owned()))
-    }
-
-    /// The reply, or why this is none.
-    pub fn finish(mut self, model: &Model, api: Api) -> Result<Reply> {
-        let usage = self.usage;
-        let failure = |code: Code, message: &str| {
-            let usage = (usage.total() > 0).then_some(usage);
-            Err(Setback::new().with_usage(usage).attach(code.error(message)))
-        };
-        if !self.is_whole {
-            return failure(Code::Transient, "the reply broke off before its end");
-        }
-        if self.is_cut && self.parts.is_empty() && usage.output == 0 {
-            return failure(Code::Overflow, "the request left no room for a reply");
-        }
-        self.parts.retain(|(block, _)| match block {
-            Block::Text { text } => !text.is_empty(),
-            Block::ToolCall(call) => !self.is_cut && *call != ToolCall::new(&call.id, "", ""),
-            _ => true,
-        });
-        let (content, states): (Vec<_>, Vec<_>) = self.parts.into_iter().unzip();
-        let mut message = Message::assistant(content);
-        complete_calls(&mut message);
-        if message.calls().any(|call| call.name.is_empty()) {
-            return failure(Code::Transient, "the reply holds a call with no name");
-        }
-        if !self.is_cut && message.calls().next().is_none() && message.text().trim().is_empty() {
-            return failure(Code::Transient, "the reply was empty");
-        }
-        if states.iter().any(|state| !state.is_null()) {
-            message.opaque = Some(Opaque::new(model.id(), api.name(), Value::Array(states)));
-        }
-        Ok(Reply::new(message).with_usage(usage).with_is_cut(self.is_cut))
     }
 }
 
@@ -196,20 +134,16 @@ pub fn inclusive_usage(prompt: u64, cached: u64, written: u64, output: u64) -> U
         .with_output(output)
 }
 
-/// An id for a call that came without one.
-pub fn invent_id() -> String {
-    format!("call_{:016x}", fastrand::u64(..))
+/// A gateway's own figure. With the person's own key upstream, OpenRouter gives that part apart.
+pub fn charged(usage: &Value) -> Option<Dollars> {
+    let upstream = usage["cost_details"]["upstream_inference_cost"].as_f64();
+    let upstream = upstream.filter(|_| usage["is_byok"] != false).unwrap_or_default();
+    let own = usage["cost"].as_f64().filter(|cost| *cost >= 0.0)?;
+    Some((own + upstream).into())
 }
 
-fn complete_calls(message: &mut Message) {
-    let mut ids = std::collections::HashSet::new();
-    for block in &mut message.content {
-        let Block::ToolCall(call) = block else { continue };
-        if call.id.is_empty() || !ids.insert(call.id.clone()) {
-            call.id = invent_id();
-        }
-        if call.arguments.trim().is_empty() {
-            call.arguments = "{}".into();
-        }
-    }
+/// The error for a part of a reply that would otherwise be lost in silence.
+pub fn not_understood(what: &str, part: &Value) -> Error {
+    let part = dashr_sdk::text::clip(&part.to_string(), 200);
+    Code::Failed.error(format!("the reply holds {what} that DASHR cannot read: {part}"))
 }

@@ -9,22 +9,35 @@ use reqwest::header::HeaderMap;
 
 use crate::api::text;
 
+pub const MAX_ERROR_BYTES: usize = 64 << 10;
+
 const QUOTA: &[&str] =
     &["insufficient_quota", "credit_balance_exhausted", "_spend_limit_exceeded", "credit balance"];
 const RATE_LIMIT: &[&str] = &["rate_limit", "rate limit", "slow_down", "too many requests"];
+/// Gemini and xAI say these under the status 400.
+const BAD_KEY: &[&str] =
+    &["api key not valid", "api key expired", "valid api key", "incorrect api key"];
 const OVERFLOW: &[&str] = &[
+    "`inputs` tokens + `max_new_tokens`",
     "context_length_exceeded",
     "context size has been exceeded",
+    "context window exceeds limit",
+    "exceed context limit",
     "exceed_context_size_error",
     "exceeded model token limit",
     "exceeds the available context size",
+    "exceeds the context length",
     "exceeds the context window",
     "exceeds the maximum number of tokens",
     "greater than the context length",
     "input is too long",
+    "input tokens exceed the configured limit",
+    "longer than the context length",
+    "longer than the model's context length",
     "maximum context length",
     "maximum prompt length",
     "prompt is too long",
+    "prompt token count of",
     "prompt too long",
     "reduce the length",
     "request_too_large",
@@ -42,6 +55,12 @@ pub fn of_response(status: Option<u16>, headers: &HeaderMap, body: &str) -> Erro
 /// An error that came as an event.
 pub fn of_event(event: &Value) -> Error {
     classify(None, &HeaderMap::new(), event)
+}
+
+/// The most output that the balance covers, if that is all that OpenRouter's 402 is about.
+pub fn affordable_tokens(error: &Error) -> Option<u64> {
+    let (_, rest) = error.message.split_once("can only afford ")?;
+    rest.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
 }
 
 fn classify(status: Option<u16>, headers: &HeaderMap, body: &Value) -> Error {
@@ -67,7 +86,11 @@ fn classify(status: Option<u16>, headers: &HeaderMap, body: &Value) -> Error {
         _ if status.is_none() && mentions(PASSING) => Code::Transient,
         _ => Code::Failed,
     };
-    let mut setback = Setback::new().with_status(if is_out_of_credit { Some(402) } else { status });
+    let mut setback = Setback::new().with_status(match status {
+        _ if is_out_of_credit => Some(402),
+        Some(400) if mentions(BAD_KEY) => Some(401),
+        status => status,
+    });
     if code == Code::Transient {
         let wait = asked_wait(header("retry-after-ms"), header("retry-after"), &clues);
         setback.retry_after_ms = wait.map(|wait| wait.as_millis().try_into().unwrap_or(u64::MAX));

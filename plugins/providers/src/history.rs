@@ -13,6 +13,16 @@ const NO_RESULT: &str =
 const NO_OUTPUT: &str = "(no output)";
 const MAX_NAME: usize = 64;
 
+/// The ids of calls that a provider takes.
+#[derive(Clone, Copy)]
+pub enum Ids {
+    /// Gateways hide state in them, so they go back as they came.
+    Any,
+    Plain,
+    /// Letters and digits.
+    NineCharacters,
+}
+
 pub enum Turn<'a> {
     User(&'a Message),
     Assistant(Said<'a>),
@@ -42,10 +52,10 @@ pub fn repair<'a>(
     messages: &'a [Arc<Message>],
     model: &str,
     api: &str,
-    needs_plain_ids: bool,
+    form: Ids,
 ) -> Vec<Turn<'a>> {
     let used = HashSet::with_capacity(messages.len() / 2);
-    let mut ids = Ids { used, must_be_plain: needs_plain_ids };
+    let mut ids = UsedIds { used, form };
     let mut turns = Vec::with_capacity(messages.len());
     for (index, message) in messages.iter().enumerate() {
         match message.role {
@@ -79,7 +89,7 @@ impl<'a> Said<'a> {
         message: &'a Message,
         states: Option<&'a Vec<Value>>,
         later: &'a [Arc<Message>],
-        ids: &mut Ids<'a>,
+        ids: &mut UsedIds<'a>,
     ) -> Self {
         let before_next_reply = later.iter().take_while(|it| it.role != Role::Assistant);
         let mut results: Vec<_> = before_next_reply.filter(|it| it.role == Role::Tool).collect();
@@ -129,14 +139,18 @@ impl<'a> Exchange<'a> {
 }
 
 /// Some servers number their calls afresh in each reply, and others refuse a repeated id.
-struct Ids<'a> {
+struct UsedIds<'a> {
     used: HashSet<Cow<'a, str>>,
-    must_be_plain: bool,
+    form: Ids,
 }
 
-impl<'a> Ids<'a> {
+impl<'a> UsedIds<'a> {
     fn admit(&mut self, id: &'a str) -> Cow<'a, str> {
-        let is_fit = !id.is_empty() && (!self.must_be_plain || is_plain(id));
+        let is_fit = match self.form {
+            Ids::Any => !id.is_empty(),
+            Ids::Plain => is_plain(id),
+            Ids::NineCharacters => id.len() == 9 && id.bytes().all(|it| it.is_ascii_alphanumeric()),
+        };
         let mut candidate = is_fit.then_some(Cow::Borrowed(id));
         let mut number = self.used.len();
         loop {
@@ -144,7 +158,10 @@ impl<'a> Ids<'a> {
                 return id;
             }
             number += 1;
-            candidate = Some(format!("call_renamed_{number}").into());
+            candidate = Some(Cow::Owned(match self.form {
+                Ids::NineCharacters => format!("c{number:08}"),
+                _ => format!("call_renamed_{number}"),
+            }));
         }
     }
 }

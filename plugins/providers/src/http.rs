@@ -1,41 +1,35 @@
-//! Sends a request, and feeds the events of its reply to a reader.
+//! Sends a request, and feeds its reply to a stream.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use dashr_sdk::llm::Delta;
 use dashr_sdk::prelude::*;
 use reqwest::header::HeaderMap;
-use reqwest::{Client, Response, Url, redirect};
-use tokio::sync::OnceCell;
+use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use tokio::time::{Instant, timeout};
 
-use crate::api::{Draft, Reader};
-use crate::{failure, sse};
+use crate::draft::Draft;
+use crate::failure::{self, MAX_ERROR_BYTES};
+use crate::stream::Stream;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
-const MAX_ERROR_BYTES: usize = 64 << 10;
-/// The longest reply of any model, one token an event, is about a fifth of this.
-const MAX_REPLY_BYTES: usize = 256 << 20;
+/// How many times the limit on silence a server may send nothing but keep-alives.
+const KEEP_ALIVE_FACTOR: u32 = 10;
+/// Several times OpenRouter's list of models.
+const MAX_JSON_BYTES: usize = 16 << 20;
+const DOWNLOAD_TIME_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct Http {
-    idle_timeout: Duration,
-    plain: OnceCell<Client>,
-    secure: OnceCell<Client>,
-}
-
-/// The events of one reply, from bytes.
-pub struct Stream {
-    decoder: sse::Decoder,
-    reader: Box<dyn Reader>,
-    /// The start of the body, until it has shown itself to be a stream of events.
-    opening: Option<Vec<u8>>,
-    bytes: usize,
+    pub idle_timeout: Duration,
+    clients: tokio::sync::Mutex<HashMap<url::Origin, Client>>,
 }
 
 impl Http {
     pub fn new(idle_timeout: Duration) -> Self {
-        Self { idle_timeout, plain: OnceCell::new(), secure: OnceCell::new() }
+        Self { idle_timeout, clients: Default::default() }
     }
 
+    /// An error carries what the provider had counted by then.
     pub async fn exchange(
         &self,
         url: Url,
@@ -44,137 +38,148 @@ impl Http {
         mut stream: Stream,
         on_delta: Option<&Callback<Delta, ()>>,
     ) -> Result<Draft> {
-        let sending = self.client(&url).await?.post(url).headers(headers).body(body).send();
-        let mut response = self.unless_silent(sending).await?;
-        if !response.status().is_success() {
-            return Err(self.refusal(response).await);
+        let request = self.client(&url).await?.post(url).headers(headers).body(body);
+        let response = self.unless_silent(request.send()).await?;
+        let response = accepted(response, self.idle_timeout).await?;
+        let outcome = self.follow(response, &mut stream, on_delta).await;
+        outcome.and_then(|()| stream.finish()).map_err(|error| stream.draft().billed(error))
+    }
+
+    /// A GET, or a POST if there is a body.
+    pub async fn json(
+        &self,
+        url: Url,
+        headers: &HeaderMap,
+        body: Option<Value>,
+        patience: Duration,
+    ) -> Result<Value> {
+        let client = self.client(&url).await?;
+        let request = match body {
+            Some(body) => client.post(url).json(&body),
+            None => client.get(url),
+        };
+        json(request.headers(headers.clone()), patience).await
+    }
+
+    pub async fn client(&self, url: &Url) -> Result<Client> {
+        let mut clients = self.clients.lock().await;
+        if let Some(client) = clients.get(&url.origin()) {
+            return Ok(client.clone());
         }
-        while !stream.reader.draft().is_closed {
-            let bytes = match self.unless_silent(response.chunk()).await {
+        let client = dashr_sdk::http::client(url, |builder| builder).await?;
+        Ok(clients.entry(url.origin()).or_insert(client).clone())
+    }
+
+    async fn follow(
+        &self,
+        mut response: Response,
+        stream: &mut Stream,
+        on_delta: Option<&Callback<Delta, ()>>,
+    ) -> Result<()> {
+        let mut last_progress = Instant::now();
+        while !stream.draft().is_closed {
+            let bytes = match self.unless_stalled(&mut response, last_progress).await {
                 Ok(Some(bytes)) => bytes,
-                Err(error) if !stream.reader.draft().is_whole => return Err(error),
-                _ => return stream.finish(),
+                Err(error) if !stream.draft().is_whole => return Err(error),
+                _ => return Ok(()),
             };
-            for delta in stream.push(&bytes)? {
+            let blocks = stream.draft().parts.len();
+            let deltas = stream.push(bytes.as_ref())?;
+            let has_progressed =
+                deltas.iter().any(says_something) || stream.draft().parts.len() > blocks;
+            for delta in deltas {
                 if let Some(on_delta) = on_delta {
                     on_delta.call(delta).await?;
                 }
             }
+            if has_progressed {
+                last_progress = Instant::now();
+            }
         }
         // A connection is used again only if its body was read to the end.
-        tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
+        tokio::spawn(timeout(Duration::from_secs(1), async move {
             while let Ok(Some(_)) = response.chunk().await {}
         }));
-        stream.finish()
+        Ok(())
     }
 
-    /// Loading the system's certificates takes longer than the rest of start-up, so it is done
-    /// only when TLS will be spoken.
-    async fn client(&self, url: &Url) -> Result<&Client> {
-        let has_tls_proxy = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"]
-            .iter()
-            .any(|name| std::env::var(name).is_ok_and(|proxy| proxy.starts_with("https:")));
-        let needs_tls = url.scheme() == "https" || has_tls_proxy;
-        let build = || async move {
-            // This fails only if a provider is installed already.
-            #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-            drop(rustls::crypto::ring::default_provider().install_default());
-            let builder = Client::builder()
-                .user_agent(concat!("dashr/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(CONNECT_TIMEOUT)
-                // A redirect would take the key to a host that the user never named.
-                .redirect(redirect::Policy::none());
-            let built = match needs_tls {
-                true => tokio::task::spawn_blocking(|| builder.build()).await?,
-                false => builder.tls_certs_only([]).build(),
-            };
-            built.map_err(transport)
-        };
-        (if needs_tls { &self.secure } else { &self.plain }).get_or_try_init(build).await
+    /// Servers send comments and pings while a request is queued, but not for ever.
+    async fn unless_stalled(
+        &self,
+        response: &mut Response,
+        last_progress: Instant,
+    ) -> Result<Option<impl AsRef<[u8]> + use<>>> {
+        let limit = self.idle_timeout * KEEP_ALIVE_FACTOR;
+        let stalled = || too_slow("sent nothing but keep-alives", limit);
+        let left = limit.checked_sub(last_progress.elapsed()).ok_or_else(stalled)?;
+        timeout(left, self.unless_silent(response.chunk())).await.map_err(|_| stalled())?
     }
 
-    /// A queued request can take minutes, so only silence is limited.
+    /// A reply can take many minutes, so only silence is limited.
     async fn unless_silent<T>(&self, io: impl Future<Output = reqwest::Result<T>>) -> Result<T> {
-        let Ok(outcome) = tokio::time::timeout(self.idle_timeout, io).await else {
-            return Err(Code::Transient.error(format!(
-                "it was silent for {} s; if it is only slow, raise `providers.idle_timeout`",
-                self.idle_timeout.as_secs()
-            )));
-        };
-        outcome.map_err(transport)
-    }
-
-    async fn refusal(&self, mut response: Response) -> Error {
-        let mut body = Vec::new();
-        while body.len() < MAX_ERROR_BYTES
-            && let Ok(Some(bytes)) = self.unless_silent(response.chunk()).await
-        {
-            body.extend(bytes);
-        }
-        let (status, headers) = (response.status(), response.headers());
-        if let Some(target) = headers.get("location").filter(|_| status.is_redirection()) {
-            body = [b"it redirects to ", target.as_bytes()].concat();
-        }
-        failure::of_response(Some(status.as_u16()), headers, &String::from_utf8_lossy(&body))
+        let outcome = timeout(self.idle_timeout, io).await;
+        outcome.map_err(|_| too_slow("was silent", self.idle_timeout))?.map_err(transport)
     }
 }
 
-impl Stream {
-    pub fn new(reader: Box<dyn Reader>) -> Self {
-        Self { decoder: sse::Decoder::default(), reader, opening: Some(Vec::new()), bytes: 0 }
-    }
+pub fn parse_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
 
-    pub fn push(&mut self, bytes: &[u8]) -> Result<Vec<Delta>> {
-        self.bytes += bytes.len();
-        if self.bytes > MAX_REPLY_BYTES {
-            return Err(Code::Failed.error("the reply has passed 256 MiB without an end"));
-        }
-        if let Some(opening) = self.opening.as_mut().filter(|it| it.len() < MAX_ERROR_BYTES) {
-            opening.extend(bytes);
-        }
-        let mut deltas = Vec::new();
-        for event in self.decoder.push(bytes)? {
-            self.read(event, &mut deltas)?;
-        }
-        Ok(deltas)
-    }
+/// A URL with more segments, and the same query.
+pub fn join(base: &Url, segments: &[&str]) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), segments.join("/")));
+    url
+}
 
-    pub fn finish(mut self) -> Result<Draft> {
-        for event in self.decoder.finish() {
-            self.read(event, &mut Vec::new())?;
-        }
-        let opening = String::from_utf8_lossy(self.opening.as_deref().unwrap_or_default());
-        let is_framing = |line: &str| {
-            let starts = [":", "event:", "data:", "id:", "retry:"];
-            // A stream may be cut within a field's name.
-            let fits = |start: &&str| line.starts_with(start) || start.starts_with(line);
-            line.trim().is_empty() || starts.iter().any(fits)
-        };
-        if !opening.trim_start_matches('\u{feff}').lines().all(is_framing) {
-            let error = failure::of_response(None, &HeaderMap::new(), &opening);
-            return Err(error.context("it sent no stream of events, but this"));
-        }
-        Ok(std::mem::take(self.reader.draft()))
-    }
+pub async fn json(request: RequestBuilder, patience: Duration) -> Result<Value> {
+    let bytes = whole(request, patience, MAX_JSON_BYTES).await?;
+    serde_json::from_slice(&bytes).map_err(|_| Code::Failed.error("its answer is not JSON"))
+}
 
-    fn read(&mut self, event: sse::Event, deltas: &mut Vec<Delta>) -> Result<()> {
-        self.opening = None;
-        let draft = self.reader.draft();
-        match event {
-            _ if draft.is_closed => {}
-            sse::Event::Error(body) => {
-                return Err(failure::of_response(None, &HeaderMap::new(), &body));
-            }
-            sse::Event::Data(data) if data.trim() == "[DONE]" => self.reader.done(),
-            sse::Event::Data(data) => {
-                let event = serde_json::from_str(&data).map_err(|error| {
-                    Code::Transient.error(format!("an event of the reply is not JSON ({error})"))
-                })?;
-                self.reader.read(&event, deltas)?;
-            }
-        }
-        Ok(())
+/// A public file, which is cut soon after `limit`. No key is sent, so it may have moved.
+pub async fn download(url: Url, limit: usize) -> Result<Vec<u8>> {
+    let client = dashr_sdk::http::client(&url, |it| it.redirect(redirect::Policy::limited(5)));
+    whole(client.await?.get(url), DOWNLOAD_TIME_LIMIT, limit).await
+}
+
+async fn whole(request: RequestBuilder, patience: Duration, limit: usize) -> Result<Vec<u8>> {
+    let response = request.timeout(patience).send().await.map_err(transport)?;
+    let (mut response, mut body) = (accepted(response, patience).await?, Vec::new());
+    read_into(&mut body, &mut response, limit).await.map(|()| body)
+}
+
+async fn read_into(body: &mut Vec<u8>, response: &mut Response, limit: usize) -> Result<()> {
+    while body.len() <= limit
+        && let Some(bytes) = response.chunk().await.map_err(transport)?
+    {
+        body.extend(bytes);
     }
+    Ok(())
+}
+
+async fn accepted(mut response: Response, patience: Duration) -> Result<Response> {
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let mut body = Vec::new();
+    // The status decides, however little of the body comes.
+    drop(timeout(patience, read_into(&mut body, &mut response, MAX_ERROR_BYTES)).await);
+    let (status, headers) = (response.status(), response.headers());
+    if let Some(target) = headers.get("location").filter(|_| status.is_redirection()) {
+        body = [b"it redirects to ", target.as_bytes()].concat();
+    }
+    Err(failure::of_response(Some(status.as_u16()), headers, &String::from_utf8_lossy(&body)))
+}
+
+fn says_something(delta: &Delta) -> bool {
+    matches!(delta, Delta::Text(it) | Delta::Reasoning(it) | Delta::Arguments(it) if !it.trim().is_empty())
+}
+
+fn too_slow(what: &str, time: Duration) -> Error {
+    let remedy = "if it is only slow, raise `providers.idle_timeout`";
+    Code::Transient.error(format!("it {what} for {} s; {remedy}", time.as_secs()))
 }
 
 fn transport(error: reqwest::Error) -> Error {

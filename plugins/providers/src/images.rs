@@ -52,6 +52,11 @@ impl Encoded {
 }
 
 impl Pictures {
+    /// How much of a request they are.
+    pub fn bytes(&self) -> usize {
+        self.by_path.values().flatten().map(|encoded| encoded.url.len()).sum()
+    }
+
     pub fn pieces<'a>(&'a self, message: &'a Message) -> impl Iterator<Item = Piece<'a>> {
         message.content.iter().filter_map(|block| match block {
             Block::Text { text } if !text.trim().is_empty() => Some(Piece::Text(text.into())),

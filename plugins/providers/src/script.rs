@@ -92,7 +92,8 @@ impl Scripted {
             return Ok(play.clone());
         }
         let path = self.host.paths().await?.workspace.join(name);
-        let source = tokio::fs::read_to_string(&path).await.map_err(|error| error.to_string());
+        let bytes = tokio::fs::read(&path).await.map_err(|error| error.to_string());
+        let source = bytes.and_then(|bytes| text::decode(&bytes).map_err(|why| why.to_string()));
         let script = source.and_then(|source| Script::parse(&source));
         let script = script
             .map_err(|why| Code::Config.error(format!("cannot use the script {path}: {why}")))?;

@@ -105,9 +105,9 @@ pub async fn probe(cache: &Utf8Path, folder: &Utf8Path, name: &str) -> Result<Fi
     let scratch = tempfile::tempdir()?;
     let mut command = node::process(cache, folder)?.command();
     command.current_dir(&scratch).env("DSH_HOME", scratch.path().join("dsh"));
-    // No sandbox is mounted to hide the providers' keys.
+    // No row is mounted to say which variables are secret, and a probe needs none of these.
     for (name, _) in std::env::vars_os() {
-        if name.to_string_lossy().ends_with("_API_KEY") {
+        if dashr_sdk::credentials::is_secret_name(&name.to_string_lossy()) {
             command.env_remove(name);
         }
     }

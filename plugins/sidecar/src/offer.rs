@@ -108,10 +108,11 @@ impl Offer {
         let name = format!("{}{}", self.row.settings.prefix, listed.name);
         let name = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
         let mut parameters = listed.parameters.as_object().cloned().unwrap_or_default();
-        // Providers refuse a tool whose schema lacks these.
+        // Cells make a signature from these.
         parameters.entry("type").or_insert_with(|| json!("object"));
         parameters.entry("properties").or_insert_with(|| json!({}));
-        let spec = Spec::new(name, &listed.description, parameters.into());
+        let spec = Spec::new(name, &listed.description, parameters.into())
+            .with_sandboxed(self.row.package.findings.is_confined());
         let state = (self.clone(), listed.name.clone());
         let run = Callback::with(state, |(this, tool), call: Call| async move {
             this.approve_in_plan_mode(&call).await?;

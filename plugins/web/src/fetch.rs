@@ -63,7 +63,7 @@ async fn get(url: &Url, allow_private: bool) -> Result<Response> {
     let pinned = if allow_private { None } else { public_addresses(url).await? };
     let is_unresolved = pinned.as_ref().is_some_and(Vec::is_empty);
     // The connection goes to the addresses that were checked, whatever the name resolves to later.
-    let client = http::client(|builder| match pinned.zip(url.domain()) {
+    let client = dashr_sdk::http::client(url, |builder| match pinned.zip(url.domain()) {
         Some((addresses, name)) => builder.resolve_to_addrs(name, &addresses),
         None => builder,
     });

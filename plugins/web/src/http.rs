@@ -4,21 +4,8 @@ use std::error::Error as _;
 
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::clip;
-use reqwest::{Client, ClientBuilder, Response};
+use reqwest::Response;
 use url::Url;
-
-/// A client that follows no redirect, as each hop must be checked and no key may follow one.
-pub async fn client(adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Client> {
-    // It fails only if a provider is installed already.
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-    drop(rustls::crypto::ring::default_provider().install_default());
-    let builder = Client::builder()
-        .user_agent(concat!("dashr/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none());
-    let builder = adjust(builder);
-    // Building reads the system's certificates.
-    tokio::task::spawn_blocking(|| builder.build()).await?.map_err(failure)
-}
 
 pub fn parse_url(text: &str, base: Option<&Url>) -> Result<Url> {
     match Url::options().base_url(base).parse(text) {

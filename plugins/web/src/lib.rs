@@ -8,10 +8,11 @@ mod search;
 
 use std::time::Duration;
 
+use dashr_sdk::credentials::Credentials;
 use dashr_sdk::host::Host;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::Sandbox;
-use dashr_sdk::tools::{Call, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Tools};
 
 const ORDER: i32 = 80;
 
@@ -60,8 +61,17 @@ async fn web(ctx: Context, config: Config) -> Result<()> {
     let ctx = ctx.ordered(ORDER);
     let web = Arc::new(Web { ctx: ctx.clone(), config });
     let tools = ctx.service::<dyn Tools>().await?;
-    tools.register(&ctx, fetch::tool(web.clone()).concurrent()).await?;
-    tools.register(&ctx, search::tool(web).concurrent()).await?;
+    if let Some(url) = web.config.search_url.clone() {
+        let conceal = |url, ctx, credentials: Handle<dyn Credentials>| async move {
+            credentials.conceal(&ctx, vec![url]).await.map(drop)
+        };
+        ctx.whenever(url, conceal).await?;
+    }
+    let mut search = search::tool(web.clone());
+    search.spec.unlisted = search::choose(&web).await.is_err();
+    for tool in [fetch::tool(web), search] {
+        tools.register(&ctx, tool.concurrent().doing(&[SideEffect::Network])).await?;
+    }
     Ok(())
 }
 

@@ -71,8 +71,9 @@ async fn search(web: &Web, query: &str) -> Result<Results> {
     let (engine, key) = choose(web).await?;
     let name = engine.name();
     let base = web.config.search_url.as_deref().unwrap_or(engine.base_url());
-    let client = http::client(|builder| builder).await?;
-    let request = engine.request(&client, http::parse_url(base, None)?, &key, query);
+    let base = http::parse_url(base, None)?;
+    let client = dashr_sdk::http::client(&base, |builder| builder).await?;
+    let request = engine.request(&client, base, &key, query);
     let sent = request.header(ACCEPT, "application/json").send().await;
     let response = sent.map_err(|error| http::failure(error).context(format!("asking {name}")))?;
     let status = response.status();
@@ -94,7 +95,7 @@ async fn search(web: &Web, query: &str) -> Result<Results> {
 }
 
 /// The engine to use, and its key.
-async fn choose(web: &Web) -> Result<(Engine, String)> {
+pub async fn choose(web: &Web) -> Result<(Engine, String)> {
     let candidates = match (web.config.search, &web.config.search_url) {
         (Some(engine), _) => vec![engine],
         (None, Some(_)) => vec![Engine::Searxng],

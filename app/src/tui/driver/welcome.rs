@@ -1,13 +1,15 @@
 //! A first start with no model, or with no sandbox that the machine can enforce.
 
+use dashr_sdk::credentials::Credentials;
 use dashr_sdk::host::Paths;
+use dashr_sdk::llm::{Advice, Problem};
 use dashr_sdk::prelude::*;
 use dashr_sdk::user::Notice;
 
 use super::Ending;
+use crate::commands::accounts;
 use crate::flags::Flags;
 use crate::tui::news::{News, Ui};
-use dashr_distro::credentials;
 
 const HOSTED: [&str; 5] = ["DeepSeek", "Anthropic", "OpenAI", "Gemini", "OpenRouter"];
 const OTHERS: [&str; 3] = [
@@ -24,7 +26,7 @@ pub async fn mend(
     flags: &mut Flags,
     ui: &Ui,
 ) -> Result<Option<Ending>> {
-    if error.code == Code::Config && error.message.contains("no model is set") {
+    if Advice::of(&error).is_some_and(|advice| advice.problem == Problem::NoModel) {
         return find_model(paths, flags, ui).await;
     }
     let (offer, setting) = match error.data.as_ref().and_then(|it| it["unenforceable"].as_str()) {
@@ -69,12 +71,11 @@ async fn find_model(paths: &Paths, flags: &mut Flags, ui: &Ui) -> Result<Option<
 
 async fn store_key(paths: &Paths, provider: &str, ui: &Ui) -> Result<()> {
     let key = ui.read(&format!("Paste your {provider} API key."), true).await?;
-    credentials::store(&paths.home, &provider.to_lowercase(), &key)?;
-    ui.say(format!(
-        "The key is stored in {}/credentials.yml, which only you can read.",
-        paths.home
-    ))
-    .await;
+    let flags = Flags::default();
+    let stored = accounts::with_providers(paths, &flags, async |launch| {
+        launch.service::<dyn Credentials>().await?.store(&provider.to_lowercase(), &key).await
+    });
+    ui.say(stored.await?).await;
     Ok(())
 }
 

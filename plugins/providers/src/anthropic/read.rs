@@ -4,14 +4,15 @@ use dashr_sdk::llm::Delta;
 use dashr_sdk::message::{Block, ToolCall};
 use dashr_sdk::prelude::*;
 
-use crate::api::{Draft, Reader, count, text};
+use crate::api::{Reader, charged, count, not_understood, text};
+use crate::draft::{Draft, Ending};
 use crate::failure;
 
 #[derive(Default)]
 pub struct Events {
     draft: Draft,
-    /// The place in the draft of each block's index.
-    places: HashMap<u64, usize>,
+    /// The place in the draft of each block's index. The work of a server's own tool has none.
+    places: HashMap<u64, Option<usize>>,
 }
 
 impl Reader for Events {
@@ -19,11 +20,15 @@ impl Reader for Events {
         let index = count(&event["index"]);
         match text(&event["type"]) {
             "message_start" => self.usage(&event["message"]["usage"]),
-            "content_block_start" => deltas.extend(self.start(index, &event["content_block"])),
-            "content_block_delta" => deltas.extend(self.extend(index, &event["delta"])),
+            "content_block_start" => deltas.extend(self.start(index, &event["content_block"])?),
+            "content_block_delta" => deltas.extend(self.extend(index, &event["delta"])?),
             "message_delta" => {
                 self.usage(&event["usage"]);
-                self.stop(text(&event["delta"]["stop_reason"]))?;
+                let (reason, details) =
+                    (&event["delta"]["stop_reason"], &event["delta"]["stop_details"]);
+                if !reason.is_null() {
+                    self.draft.end(Ending::of(reason, text(&details["explanation"])));
+                }
             }
             "message_stop" => (self.draft.is_whole, self.draft.is_closed) = (true, true),
             kind if kind == "error" || !event["error"].is_null() => {
@@ -40,7 +45,7 @@ impl Reader for Events {
 }
 
 impl Events {
-    fn start(&mut self, index: u64, block: &Value) -> Option<Delta> {
+    fn start(&mut self, index: u64, block: &Value) -> Result<Option<Delta>> {
         let reasoning = Block::Reasoning { text: String::new() };
         let (opened, state, first) = match text(&block["type"]) {
             "text" => {
@@ -61,28 +66,35 @@ impl Events {
                     input.map(Value::to_string).unwrap_or_default(),
                 )
             }
-            _ => return None,
+            kind if kind == "server_tool_use" || kind.ends_with("_tool_result") => {
+                self.places.insert(index, None);
+                return Ok(None);
+            }
+            _ => return Err(not_understood("a block", block)),
         };
         let place = self.draft.open(opened, state);
-        self.places.insert(index, place);
-        self.draft.extend(place, &first)
+        self.places.insert(index, Some(place));
+        Ok(self.draft.extend(place, &first))
     }
 
-    fn extend(&mut self, index: u64, delta: &Value) -> Option<Delta> {
-        let place = *self.places.get(&index)?;
-        let field = match text(&delta["type"]) {
-            "text_delta" => "text",
-            "thinking_delta" => "thinking",
-            "input_json_delta" => "partial_json",
-            "signature_delta" => {
-                if let Value::String(whole) = self.draft.parts[place].1.get_mut("signature")? {
+    fn extend(&mut self, index: u64, delta: &Value) -> Result<Option<Delta>> {
+        let place =
+            self.places.get(&index).ok_or_else(|| not_understood("a stray piece", delta))?;
+        let Some(place) = *place else { return Ok(None) };
+        let field = match (text(&delta["type"]), &mut self.draft.parts[place]) {
+            ("text_delta", (Block::Text { .. }, _)) => "text",
+            ("thinking_delta", (Block::Reasoning { .. }, _)) => "thinking",
+            ("input_json_delta", (Block::ToolCall(_), _)) => "partial_json",
+            ("signature_delta", (_, state)) => {
+                if let Some(Value::String(whole)) = state.get_mut("signature") {
                     whole.push_str(text(&delta["signature"]));
                 }
-                return None;
+                return Ok(None);
             }
-            _ => return None,
+            ("citations_delta", _) => return Ok(None),
+            _ => return Err(not_understood("a piece", delta)),
         };
-        self.draft.extend(place, text(&delta[field]))
+        Ok(self.draft.extend(place, text(&delta[field])))
     }
 
     /// A later count replaces an earlier one, and does not add to it.
@@ -96,18 +108,6 @@ impl Events {
         ] {
             *slot = counts[field].as_u64().unwrap_or(*slot);
         }
-    }
-
-    fn stop(&mut self, reason: &str) -> Result<()> {
-        match reason {
-            "max_tokens" | "model_context_window_exceeded" => self.draft.is_cut = true,
-            "pause_turn" => return Err(Code::Transient.error("the reply was paused")),
-            "refusal" => {
-                let message = "the model refused; word the request differently, or change model";
-                return Err(Code::Failed.error(message));
-            }
-            _ => {}
-        }
-        Ok(())
+        usage.cost = charged(counts).or(usage.cost);
     }
 }

@@ -5,9 +5,9 @@ use serde_json::Map;
 use serde_json::value::RawValue;
 
 use crate::api::{Prompt, text};
-use crate::history::{Part, Said, Turn};
+use crate::facts::Thinking;
+use crate::history::{Exchange, Part, Said, Turn};
 use crate::images::Piece;
-use crate::vendors::Thinking;
 
 const MIN_THINKING_BUDGET: u64 = 1024;
 
@@ -73,17 +73,7 @@ pub fn write(prompt: &Prompt, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
             }
             Turn::Assistant(said) => {
                 add(&mut messages, "assistant", reply(said)?);
-                let results = said.calls().map(|(exchange, _)| Block::ToolResult {
-                    tool_use_id: &exchange.id,
-                    content: prompt
-                        .pictures
-                        .result(exchange)
-                        .into_iter()
-                        .map(Block::from)
-                        .collect(),
-                    is_error: exchange.is_error(),
-                });
-                add(&mut messages, "user", results);
+                add(&mut messages, "user", said.calls().map(|(it, _)| result(prompt, it)));
             }
         }
     }
@@ -100,7 +90,8 @@ pub fn write(prompt: &Prompt, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
     // Four marks are allowed. The one before the last is where the previous request ended.
     mark_last(&mut tools);
     mark_last(&mut system);
-    for entry in messages.iter_mut().rev().filter(|entry| entry.role == "user").take(2) {
+    let marks = if prompt.is_single { 0 } else { 2 };
+    for entry in messages.iter_mut().rev().filter(|entry| entry.role == "user").take(marks) {
         mark_last(&mut entry.content);
     }
     serde_json::to_vec(&Body { options: prompt.options(options(prompt)), tools, system, messages })
@@ -169,6 +160,17 @@ fn reply<'a>(said: &'a Said) -> serde_json::Result<Vec<Block<'a>>> {
         blocks.pop();
     }
     Ok(blocks)
+}
+
+/// A result that is flagged as an error may hold only text, so one with a picture is not flagged.
+fn result<'a>(prompt: &'a Prompt, exchange: &'a Exchange) -> Block<'a> {
+    let content: Vec<_> = prompt.pictures.result(exchange).into_iter().map(Block::from).collect();
+    let is_text = content.iter().all(|block| matches!(block, Block::Text { .. }));
+    Block::ToolResult {
+        tool_use_id: &exchange.id,
+        content,
+        is_error: exchange.is_error() && is_text,
+    }
 }
 
 /// Adds blocks to the conversation, in which the roles must alternate.

@@ -4,10 +4,13 @@ use dashr_sdk::llm::Delta;
 use dashr_sdk::message::{Block, ToolCall};
 use dashr_sdk::prelude::*;
 
-use crate::api::{Draft, Reader, count, inclusive_usage, text};
+use crate::api::{Reader, charged, count, inclusive_usage, not_understood, text};
+use crate::draft::{Draft, Ending};
 use crate::failure;
 
 const REASONING_FIELDS: [&str; 3] = ["reasoning_content", "reasoning", "reasoning_text"];
+/// Kinds of output that a conversation of ours has no place for.
+const FOREIGN_FIELDS: [&str; 2] = ["audio", "images"];
 
 /// Each `usize` is a place in the draft.
 #[derive(Default)]
@@ -27,32 +30,29 @@ impl Reader for Chunks {
         if let Some(failed) = [chunk, choice].into_iter().find(is_failure) {
             return Err(failure::of_event(failed));
         }
-        self.usage(&chunk["usage"]);
-        self.usage(&choice["usage"]);
+        for usage in [&chunk["usage"], &choice["usage"], &chunk["x_groq"]["usage"]] {
+            self.usage(usage);
+        }
         let delta = &choice["delta"];
+        if let Some(field) = FOREIGN_FIELDS.into_iter().find(|field| is_given(&delta[field])) {
+            return Err(not_understood("output", &json!({ field: delta[field] })));
+        }
         self.reasoning(delta, deltas);
-        for piece in [text(&delta["content"]), text(&delta["refusal"])] {
-            if !piece.is_empty() {
-                let open = || self.draft.open(Block::Text { text: String::new() }, Value::Null);
-                let place = *self.text.get_or_insert_with(open);
-                deltas.extend(self.draft.extend(place, piece));
+        self.content(&delta["content"], false, deltas)?;
+        self.content(&delta["refusal"], false, deltas)?;
+        match &delta["tool_calls"] {
+            Value::Array(fragments) => {
+                deltas.extend(fragments.iter().filter_map(|it| self.call(it)))
             }
+            other if is_given(other) => return Err(not_understood("calls", other)),
+            _ => {}
         }
-        for fragment in delta["tool_calls"].as_array().into_iter().flatten() {
-            deltas.extend(self.call(fragment));
+        if is_given(&delta["function_call"]) {
+            deltas.extend(self.call(&json!({ "index": 0, "function": delta["function_call"] })));
         }
-        match text(&choice["finish_reason"]) {
-            "" => {}
-            "content_filter" => {
-                return Err(Code::Failed.error("its content filter stopped the reply"));
-            }
-            reason @ ("error" | "network_error" | "insufficient_system_resource" | "abort") => {
-                return Err(Code::Transient.error(format!("the reply ended with `{reason}`")));
-            }
-            reason => {
-                self.draft.is_whole = true;
-                self.draft.is_cut |= matches!(reason, "length" | "max_tokens" | "model_length");
-            }
+        if is_given(&choice["finish_reason"]) {
+            self.draft.is_whole = true;
+            self.draft.end(Ending::of(&choice["finish_reason"], ""));
         }
         Ok(())
     }
@@ -76,8 +76,44 @@ impl Chunks {
         let output = count(&usage["total_tokens"]).saturating_sub(prompt);
         let output = output.max(count(&usage["completion_tokens"]));
         if prompt > 0 || output > 0 {
-            self.draft.usage = inclusive_usage(prompt, cached, count(written), output);
+            let counts = inclusive_usage(prompt, cached, count(written), output);
+            self.draft.usage = counts.with_cost(self.draft.usage.cost);
         }
+        self.draft.usage.cost = charged(usage).or(self.draft.usage.cost);
+    }
+
+    /// Content is a text or, from Mistral, a list of parts.
+    fn content(
+        &mut self,
+        content: &Value,
+        is_thought: bool,
+        deltas: &mut Vec<Delta>,
+    ) -> Result<()> {
+        match (content, text(&content["type"])) {
+            (empty, _) if !is_given(empty) => {}
+            (Value::String(piece), _) => {
+                let place = self.place(is_thought);
+                deltas.extend(self.draft.extend(place, piece));
+            }
+            (Value::Array(parts), _) => {
+                parts.iter().try_for_each(|part| self.content(part, is_thought, deltas))?;
+            }
+            (part, "text") if part["text"].is_string() => {
+                self.content(&part["text"], is_thought, deltas)?
+            }
+            (part, "thinking") => self.content(&part["thinking"], true, deltas)?,
+            (other, _) => return Err(not_understood("content", other)),
+        }
+        Ok(())
+    }
+
+    /// The place of the one block of thinking, or of text.
+    fn place(&mut self, is_thought: bool) -> usize {
+        let (place, block) = match is_thought {
+            true => (&mut self.reasoning, Block::Reasoning { text: String::new() }),
+            false => (&mut self.text, Block::Text { text: String::new() }),
+        };
+        *place.get_or_insert_with(|| self.draft.open(block, Value::Null))
     }
 
     fn reasoning(&mut self, delta: &Value, deltas: &mut Vec<Delta>) {
@@ -86,8 +122,7 @@ impl Chunks {
         if field.is_none() && details.is_empty() {
             return;
         }
-        let open = || self.draft.open(Block::Reasoning { text: String::new() }, Value::Null);
-        let place = *self.reasoning.get_or_insert_with(open);
+        let place = self.place(true);
         let state = &mut self.draft.parts[place].1;
         for detail in details {
             add_detail(&mut state["details"], detail);
@@ -135,9 +170,20 @@ impl Chunks {
             *state = fragment["extra_content"].clone();
         }
         match &fragment["function"]["arguments"] {
-            whole @ Value::Object(_) => self.draft.extend(place, &whole.to_string()),
-            piece => self.draft.extend(place, text(piece)),
+            piece @ (Value::String(_) | Value::Null) => self.draft.extend(place, text(piece)),
+            whole => self.draft.extend(place, &whole.to_string()),
         }
+    }
+}
+
+/// Null, absent and empty are alike.
+fn is_given(field: &Value) -> bool {
+    match field {
+        Value::Null => false,
+        Value::String(text) => !text.is_empty(),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(fields) => fields.values().any(is_given),
+        _ => true,
     }
 }
 

@@ -4,8 +4,9 @@ use dashr_sdk::llm::WireTool;
 use dashr_sdk::prelude::*;
 use serde_json::Map;
 
-use super::{Dialect, Effort};
+use super::{Dialect, Effort, PastThinking};
 use crate::api::{Prompt, text};
+use crate::draft::IN_TAGS;
 use crate::history::{Part, Said, Turn};
 use crate::images::Piece;
 
@@ -103,20 +104,23 @@ pub fn write(dialect: Dialect, prompt: &Prompt, turns: &[Turn]) -> serde_json::R
             }
         }
     }
+    if dialect.needs_reply_after_results {
+        messages = with_replies_after_results(messages);
+    }
     if dialect.marks_cache_for.is_some_and(|start| prompt.model.name.starts_with(start)) {
-        messages.first_mut().map(Entry::mark_cache);
-        messages.last_mut().map(Entry::mark_cache);
+        messages.first_mut().filter(|it| it.role == "system").map(Entry::mark_cache);
+        messages.last_mut().filter(|_| !prompt.is_single).map(Entry::mark_cache);
     }
     let tools = prompt.preamble.tools.iter().map(|function| Function { function }).collect();
     serde_json::to_vec(&Body { options: prompt.options(options(dialect, prompt)), tools, messages })
 }
 
 fn options(dialect: Dialect, prompt: &Prompt) -> Value {
-    let output_field = prompt.settings.output_field.as_deref().unwrap_or("max_tokens");
+    let output_field = prompt.settings.output_field.as_deref().unwrap_or(dialect.output_field);
     let mut options = json!({
         "model": prompt.model.name,
         "stream": true,
-        "stream_options": {"include_usage": true},
+        "stream_options": dialect.asks_for_usage.then(|| json!({"include_usage": true})),
         output_field: prompt.max_output_tokens,
     });
     match (dialect.effort, prompt.model.effort.as_deref()) {
@@ -137,12 +141,16 @@ fn options(dialect: Dialect, prompt: &Prompt) -> Value {
 }
 
 fn reply<'a>(dialect: Dialect, said: &'a Said) -> Entry<'a> {
-    let texts = said.parts.iter().filter_map(|(part, _)| match part {
+    let past = dialect.past_thinking;
+    let texts = said.parts.iter().filter_map(|(part, state)| match part {
         Part::Text(text) => Some(Piece::Text((*text).into())),
+        Part::Reasoning(text) if past == PastThinking::InTags && **state == IN_TAGS => {
+            Some(Piece::Text(format!("<think>\n{text}\n</think>").into()))
+        }
         _ => None,
     });
     let mut entry = Entry::new("assistant", texts);
-    for (part, state) in &said.parts {
+    for (part, state) in said.parts.iter().filter(|_| past != PastThinking::Never) {
         let Part::Reasoning(reasoning) = part else { continue };
         entry.reasoning_details = state.get("details");
         if let (None, Some(field)) = (entry.reasoning_details, state.get("field")) {
@@ -158,7 +166,7 @@ fn reply<'a>(dialect: Dialect, said: &'a Said) -> Entry<'a> {
         let function = Invocation { name: &exchange.name, arguments: exchange.arguments };
         entry.tool_calls.push(Call { id: &exchange.id, function, extra_content });
     }
-    if dialect.needs_reasoning_back {
+    if past == PastThinking::Always {
         entry.reasoning.entry("reasoning_content").or_default();
     }
     entry
@@ -181,6 +189,17 @@ fn results<'a>(prompt: &'a Prompt, said: &'a Said, messages: &mut Vec<Entry<'a>>
         pictures.insert(0, Piece::Text("The images of the results above:".into()));
         messages.push(Entry::new("user", pictures));
     }
+}
+
+fn with_replies_after_results(messages: Vec<Entry>) -> Vec<Entry> {
+    let mut all: Vec<Entry> = Vec::with_capacity(messages.len());
+    for entry in messages {
+        if entry.role == "user" && all.last().is_some_and(|last| last.role == "tool") {
+            all.push(Entry::new("assistant", [Piece::Text("I have the results.".into())]));
+        }
+        all.push(entry);
+    }
+    all
 }
 
 impl<'a> Entry<'a> {

@@ -2,7 +2,8 @@ use dashr_sdk::llm::Delta;
 use dashr_sdk::message::{Block, ToolCall};
 use dashr_sdk::prelude::*;
 
-use crate::api::{Draft, Reader, count, inclusive_usage, text};
+use crate::api::{Reader, charged, count, inclusive_usage, not_understood, text};
+use crate::draft::{Draft, Ending};
 use crate::failure;
 
 /// Deltas are only shown. The reply is built from whole items.
@@ -27,10 +28,16 @@ impl Reader for Events {
             "reasoning_summary_part.added" if count(&event["summary_index"]) > 0 => {
                 deltas.push(Delta::Reasoning("\n\n".into()));
             }
-            "function_call_arguments.delta" => deltas.push(Delta::Arguments(piece())),
-            "output_item.done" => self.item(&event["item"]),
+            "function_call_arguments.delta" => {
+                self.draft.end(Ending::Calls);
+                deltas.push(Delta::Arguments(piece()));
+            }
+            "output_item.done" => self.item(&event["item"])?,
             kind @ ("completed" | "incomplete") => self.end(&event["response"], kind)?,
-            "failed" => return Err(failure::of_event(&event["response"])),
+            "failed" => {
+                self.usage(&event["response"]["usage"]);
+                return Err(failure::of_event(&event["response"]));
+            }
             kind if kind == "error" || !event["error"].is_null() => {
                 return Err(failure::of_event(event));
             }
@@ -45,7 +52,7 @@ impl Reader for Events {
 }
 
 impl Events {
-    fn item(&mut self, item: &Value) {
+    fn item(&mut self, item: &Value) -> Result<()> {
         let (block, state) = match text(&item["type"]) {
             "message" => {
                 self.unfinished.clear();
@@ -53,48 +60,67 @@ impl Events {
                 if item["phase"].is_string() {
                     state["phase"] = item["phase"].clone();
                 }
-                (Block::Text { text: texts(&[&item["content"]]).concat() }, state)
+                (Block::Text { text: texts(&[&item["content"]])?.concat() }, state)
             }
             "reasoning" => {
-                let text = texts(&[&item["summary"], &item["content"]]).join("\n\n");
+                let text = texts(&[&item["summary"], &item["content"]])?.join("\n\n");
                 (Block::Reasoning { text }, item.clone())
             }
             "function_call" => {
-                self.draft.is_cut |= item["status"] == "incomplete";
+                if item["status"] == "incomplete" {
+                    self.draft.end(Ending::Cut);
+                }
                 let [id, name, arguments] =
                     ["call_id", "name", "arguments"].map(|it| text(&item[it]));
                 (Block::ToolCall(ToolCall::new(id, name, arguments)), json!({"id": item["id"]}))
             }
-            _ => return,
+            // The server has run these itself.
+            "web_search_call" | "file_search_call" => return Ok(()),
+            _ => return Err(not_understood("an item", item)),
         };
         self.draft.open(block, state);
+        Ok(())
     }
 
     fn end(&mut self, response: &Value, kind: &str) -> Result<()> {
-        if response["incomplete_details"]["reason"] == "content_filter" {
-            return Err(Code::Failed.error("its content filter stopped the reply"));
-        }
+        self.usage(&response["usage"]);
         if self.draft.parts.is_empty() {
-            response["output"].as_array().into_iter().flatten().for_each(|item| self.item(item));
+            response["output"].as_array().into_iter().flatten().try_for_each(|it| self.item(it))?;
         }
         if !self.unfinished.is_empty() {
             let text = std::mem::take(&mut self.unfinished);
             self.draft.open(Block::Text { text }, Value::Null);
         }
-        let (usage, details) = (&response["usage"], &response["usage"]["input_tokens_details"]);
-        self.draft.usage = inclusive_usage(
+        let reasons = [&response["incomplete_details"]["reason"], &response["status"]];
+        self.draft.end(Ending::of(&json!(kind), ""));
+        for reason in reasons.into_iter().filter(|reason| !reason.is_null()) {
+            self.draft.end(Ending::of(reason, ""));
+        }
+        (self.draft.is_whole, self.draft.is_closed) = (true, true);
+        Ok(())
+    }
+
+    fn usage(&mut self, usage: &Value) {
+        let details = &usage["input_tokens_details"];
+        let counts = inclusive_usage(
             count(&usage["input_tokens"]),
             count(&details["cached_tokens"]),
             count(&details["cache_write_tokens"]),
             count(&usage["output_tokens"]),
         );
-        self.draft.is_cut |= kind == "incomplete" || response["status"] == "incomplete";
-        (self.draft.is_whole, self.draft.is_closed) = (true, true);
-        Ok(())
+        self.draft.usage = counts.with_cost(charged(usage));
     }
 }
 
-fn texts<'a>(lists: &[&'a Value]) -> Vec<&'a str> {
-    let parts = lists.iter().filter_map(|list| list.as_array()).flatten();
-    parts.filter_map(|part| part["text"].as_str().or(part["refusal"].as_str())).collect()
+fn texts<'a>(lists: &[&'a Value]) -> Result<Vec<&'a str>> {
+    let parts = lists.iter().flat_map(|list| match list {
+        Value::Array(parts) => parts.as_slice(),
+        Value::Null => &[],
+        one => std::slice::from_ref(*one),
+    });
+    let text_of = |part: &'a Value| {
+        let found = [part, &part["text"], &part["refusal"]].into_iter().find_map(Value::as_str);
+        found.ok_or_else(|| not_understood("content", part))
+    };
+    parts.map(text_of).collect()
 }

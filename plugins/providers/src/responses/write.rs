@@ -5,9 +5,9 @@ use dashr_sdk::prelude::*;
 use serde_json::Map;
 
 use crate::api::Prompt;
+use crate::facts::Thinking;
 use crate::history::{Part, Said, Turn};
 use crate::images::Piece;
-use crate::vendors::Thinking;
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -50,6 +50,10 @@ enum Item<'a> {
         call_id: &'a str,
         output: Content<'a>,
     },
+    AdditionalTools {
+        role: &'static str,
+        tools: Vec<Tool<'a>>,
+    },
     #[serde(untagged)]
     Verbatim(&'a Value),
 }
@@ -71,6 +75,11 @@ enum ContentPart<'a> {
 
 pub fn write(prompt: &Prompt, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
     let mut input = Vec::with_capacity(prompt.messages.len());
+    let mut tools: Vec<_> =
+        prompt.preamble.tools.iter().map(|tool| Tool { tool, strict: false }).collect();
+    if prompt.is_on_plan && !tools.is_empty() {
+        input.push(Item::AdditionalTools { role: "developer", tools: std::mem::take(&mut tools) });
+    }
     for turn in turns {
         match turn {
             Turn::User(message) => {
@@ -88,7 +97,7 @@ pub fn write(prompt: &Prompt, turns: &[Turn]) -> serde_json::Result<Vec<u8>> {
     }
     serde_json::to_vec(&Body {
         options: prompt.options(options(prompt)),
-        tools: prompt.preamble.tools.iter().map(|tool| Tool { tool, strict: false }).collect(),
+        tools,
         instructions: &prompt.preamble.system,
         input,
     })
@@ -99,7 +108,7 @@ fn options(prompt: &Prompt) -> Value {
         "model": prompt.model.name,
         "stream": true,
         "store": false,
-        "max_output_tokens": prompt.max_output_tokens,
+        "max_output_tokens": (!prompt.is_on_plan).then_some(prompt.max_output_tokens),
         "prompt_cache_key": prompt.session,
     });
     if prompt.thinking != Thinking::Never {

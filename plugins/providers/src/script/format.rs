@@ -3,7 +3,7 @@
 use dashr_sdk::message::{Block, ToolCall};
 use dashr_sdk::prelude::*;
 
-use crate::api::invent_id;
+use crate::draft::invent_id;
 
 const VERSION: u32 = 1;
 
@@ -58,7 +58,7 @@ struct Call {
 
 impl Script {
     pub fn parse(source: &str) -> Result<Self, String> {
-        let script: Self = match source.trim_start_matches('\u{feff}').trim_start() {
+        let script: Self = match source.trim_start() {
             // A recorded session can be larger than the YAML reader allows.
             json if json.starts_with("{\"") => {
                 serde_json::from_str(json).map_err(|it| it.to_string())

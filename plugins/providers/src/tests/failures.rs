@@ -59,3 +59,26 @@ fn a_wait_comes_from_the_headers_or_else_the_message() {
     let date = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
     assert!((3_000_000..=3_600_000).contains(&wait(&[("retry-after", &date)], "").unwrap()));
 }
+
+#[test]
+fn each_servers_words_for_an_overflow_are_known() {
+    for said in [
+        "the input length exceeds the context length",
+        "the prompt is longer than the context length",
+        "The input (9 tokens) is longer than the model's context length (8 tokens).",
+        "invalid params, context window exceeds limit",
+        "prompt token count of 9 exceeds the limit of 8",
+        "input length and `max_tokens` exceed context limit: 9 + 1 > 8",
+        "Input tokens exceed the configured limit of 8 tokens.",
+        "`inputs` tokens + `max_new_tokens` must be <= 8",
+    ] {
+        assert_eq!(error(400, &[], said).code, Code::Overflow, "{said}");
+    }
+}
+
+#[test]
+fn a_bad_key_has_one_status() {
+    let gemini =
+        r#"[{"error":{"code":400,"message":"API key not valid. Please pass a valid API key."}}]"#;
+    assert_eq!(Setback::of(&error(400, &[], gemini)).status, Some(401));
+}

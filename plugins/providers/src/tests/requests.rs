@@ -6,10 +6,19 @@ use super::replies::{anthropic_events, chunks, events, openai_events, read};
 use super::{api, model};
 use crate::api::Prompt;
 use crate::config::Settings;
+use crate::facts::Thinking;
 use crate::images::{Gallery, Pictures, Piece};
-use crate::vendors::Thinking;
 
 pub fn write_with(model: &Model, messages: &[Arc<Message>], pictures: &Pictures) -> Value {
+    write_for(model, messages, pictures, false)
+}
+
+fn write_for(
+    model: &Model,
+    messages: &[Arc<Message>],
+    pictures: &Pictures,
+    is_single: bool,
+) -> Value {
     let tool = WireTool::new("f", "Does it.", json!({"type": "object"}));
     let body = api(&model.provider).write(&Prompt {
         session: "session",
@@ -20,6 +29,8 @@ pub fn write_with(model: &Model, messages: &[Arc<Message>], pictures: &Pictures)
         max_output_tokens: 8_000,
         thinking: Thinking::ByEffort,
         settings: &Settings::default(),
+        is_single,
+        is_on_plan: false,
     });
     serde_json::from_slice(&body.unwrap()).unwrap()
 }
@@ -119,6 +130,13 @@ fn each_chat_dialect_gets_back_what_it_needs() {
         ("deepseek", vec![plain()], "/reasoning_content", json!("")),
         ("compat", vec![plain()], "/reasoning_content", Value::Null),
         ("ollama", vec![json!({"reasoning": "Hm."}), plain()], "/reasoning", json!("Hm.")),
+        ("groq", vec![json!({"reasoning": "Hm."}), plain()], "/reasoning", Value::Null),
+        (
+            "compat",
+            vec![json!({"content": "<think>Hm.</think>"}), plain()],
+            "/reasoning_content",
+            Value::Null,
+        ),
         ("gemini", vec![call(signed("s"))], extra, signed("s")),
         ("gemini", vec![plain()], extra, signed("skip_thought_signature_validator")),
         (
@@ -133,6 +151,56 @@ fn each_chat_dialect_gets_back_what_it_needs() {
         let reply = &request["messages"][2];
         assert_eq!(reply.pointer(field).unwrap_or(&Value::Null), &expected, "{vendor} {field}");
         assert_eq!(reply["content"], "", "{vendor}");
+    }
+}
+
+#[test]
+fn mistral_gets_only_what_it_takes() {
+    let reply = read("anthropic", &events(&anthropic_events("tool_use"))).unwrap().message;
+    let [task, more] = ["Go.", "And?"].map(|text| Message::user("user", text).into());
+    let messages = [task, reply, Message::result("a", "2").into(), more];
+    let request = write_with(&model("mistral"), &messages, &Pictures::default());
+    let sent = request["messages"].as_array().unwrap();
+    let roles: Vec<_> = sent.iter().map(|it| it["role"].as_str().unwrap()).collect();
+    assert_eq!(roles, ["system", "user", "assistant", "tool", "assistant", "user"]);
+    assert_eq!([&sent[2]["tool_calls"][0]["id"], &sent[3]["tool_call_id"]], ["c00000001"; 2]);
+    assert_eq!(request.get("stream_options"), None);
+}
+
+#[test]
+fn a_query_pays_for_no_cache_of_its_message() {
+    let messages = [Message::user("user", "A long text.").into()];
+    for model in [model("anthropic"), Model::new("openrouter", "anthropic/x", 100_000, 8_000)] {
+        let is_marked = |is_single| {
+            let request = write_for(&model, &messages, &Pictures::default(), is_single);
+            request["messages"]
+                .as_array()
+                .unwrap()
+                .last()
+                .unwrap()
+                .to_string()
+                .contains("cache_control")
+        };
+        assert_eq!([is_marked(false), is_marked(true)], [true, false]);
+    }
+}
+
+#[tokio::test]
+async fn a_result_that_anthropic_takes_for_an_error_holds_no_picture() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = Utf8PathBuf::try_from(folder.path().join("plot.png")).unwrap();
+    image::RgbImage::new(8, 8).save(&path).unwrap();
+    let reply = read("anthropic", &events(&anthropic_events("tool_use"))).unwrap().message;
+    let mut result = Message::result("a", "ZeroDivisionError").with_is_error(true);
+    result.content.push(Block::Image(Image::new(path, "image/png", 8, 8)));
+    let messages = [reply, result.into()];
+    let seen = Gallery::default().prepare(&messages, 200).await.unwrap();
+    for (pictures, expected) in
+        [(seen, json!([false, "image"])), (Pictures::default(), json!([true, "text"]))]
+    {
+        let result =
+            &write_with(&model("anthropic"), &messages, &pictures)["messages"][1]["content"][0];
+        assert_eq!(json!([result["is_error"], result["content"][1]["type"]]), expected);
     }
 }
 
