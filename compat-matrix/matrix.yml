@@ -36,6 +36,7 @@ rows:
   - plugin: llm
   - plugin: llm-query
   - plugin: mcp
+  - plugin: output-schema
   - plugin: planning
   - plugin: prompt
   - plugin: providers

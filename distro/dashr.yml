@@ -6,6 +6,9 @@ plugins:
   - id: mcp
     config:
       command: any-server
+  - id: output-schema
+    config:
+      schema: {type: object}
   - id: remote
     isolate: [kernels]
     plugins:

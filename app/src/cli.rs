@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    demo, doctor, harness, login, models, plugin, preset, prompt, replay, session, setup,
+    demo, doctor, harness, live, login, models, plugin, preset, prompt, replay, session, setup,
 };
 use crate::flags::Flags;
 use crate::{acp, mcp, run, stdout, tui};
@@ -18,6 +18,7 @@ Examples:
   dashr run 'Fix the failing test'             one task; the answer goes to stdout
   git diff | dashr run 'Review this'           piped input joins the prompt
   dashr run --context log=big.log 'Why did it crash?'
+  dashr run --detach 'Upgrade the tests'       go on in the background; see `dashr ps`
   dashr --model ollama/qwen3 --continue        go on with this folder's newest session";
 
 /// A coding agent whose one tool is a persistent IPython kernel.
@@ -36,6 +37,8 @@ pub struct Cli {
 enum Command {
     /// Do one task with nobody watching
     Run(run::Args),
+    #[command(flatten)]
+    Live(live::Command),
     /// Watch the real stack follow a scripted model on a scratch project; needs no key
     Demo,
     /// Build the kernel's Python environment now, instead of on first need
@@ -62,7 +65,7 @@ enum Command {
     /// Inspect and roll back the notes, memories and skills that agents have saved
     Harness(harness::Args),
     /// Serve an editor over the Agent Client Protocol on stdio
-    Acp(Flags),
+    Acp(acp::Args),
     /// Serve the `ipython` tool to another agent over MCP on stdio
     Mcp(Flags),
     /// Print a shell's completion script
@@ -77,6 +80,7 @@ impl Cli {
         let Some(command) = self.command else { return tui::run(self.flags).await };
         match command {
             Command::Run(args) => run::run(args).await,
+            Command::Live(command) => live::run(command).await,
             Command::Demo => demo::run().await,
             Command::Setup(args) => setup::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
@@ -89,7 +93,7 @@ impl Cli {
             Command::Preset(args) => preset::run(args).await,
             Command::Plugin(args) => plugin::run(args).await,
             Command::Harness(args) => harness::run(args).await,
-            Command::Acp(flags) => acp::run(flags).await,
+            Command::Acp(args) => acp::run(args).await,
             Command::Mcp(flags) => mcp::run(flags).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -5,6 +5,7 @@ pub mod demo;
 pub mod doctor;
 pub mod export;
 pub mod harness;
+pub mod live;
 pub mod login;
 pub mod models;
 pub mod plugin;

@@ -50,6 +50,13 @@ pub fn notice(notice: &Notice) {
     line(format_args!("{}{}", if notice.is_warning { "warning: " } else { "" }, notice.text));
 }
 
+/// Writes a line on stderr, unless it is empty.
+pub fn remark(text: &str) {
+    if !text.is_empty() {
+        line(text);
+    }
+}
+
 /// A mistake in how the launcher was called.
 pub fn usage(message: impl Into<String>) -> dashr_sdk::Error {
     Code::Config.error(message)
@@ -61,8 +68,13 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     line(format_args!("error: {error:#}"));
-    match error.downcast_ref::<dashr_sdk::Error>().map(|error| &error.code) {
-        Some(Code::Config | Code::InvalidArgs | Code::NotFound | Code::Ambiguous) => USAGE.into(),
-        _ => FAILED.into(),
+    error.downcast_ref().map_or(FAILED, code_of).into()
+}
+
+/// The exit code of an error that kept a command from doing its work.
+pub fn code_of(error: &dashr_sdk::Error) -> u8 {
+    match error.code {
+        Code::Config | Code::InvalidArgs | Code::NotFound | Code::Ambiguous => USAGE,
+        _ => FAILED,
     }
 }

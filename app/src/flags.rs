@@ -3,8 +3,9 @@
 use std::num::NonZeroU64;
 
 use camino::Utf8PathBuf;
-use dashr_host::{Binding, Choice, Flag};
+use dashr_host::{Binding, Choice, Flag, Options, Resume};
 use dashr_sdk::Result;
+use dashr_sdk::host::Paths;
 use serde_json::json;
 
 use crate::diagnostics::usage;
@@ -67,6 +68,24 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// A session with nobody to ask.
+    pub fn options(&self, paths: Paths) -> Result<Options> {
+        for (index, Binding { name, .. }) in self.context.iter().enumerate() {
+            if self.context[..index].iter().any(|earlier| earlier.name == *name) {
+                return Err(usage(format!(
+                    "--context names `{name}` twice; give each file its own"
+                )));
+            }
+        }
+        let resume = self.resume.clone().map(Resume::Id);
+        let resume = resume.or(self.continue_last.then_some(Resume::Newest));
+        Ok(Options {
+            resume,
+            bindings: self.context.clone(),
+            ..Options::new(paths, self.choice()?)
+        })
+    }
+
     /// The preset, with the flags that set keys of its rows.
     pub fn choice(&self) -> Result<Choice> {
         let resolve = |folder: &Utf8PathBuf| match folder.canonicalize_utf8() {
@@ -98,6 +117,17 @@ impl Flags {
             locked: self.locked,
         })
     }
+}
+
+/// The flags of a session that a program drives.
+#[derive(Clone, clap::Args)]
+pub struct Automation {
+    /// Ask no question: an approval is denied, and the model decides for itself
+    #[arg(long)]
+    pub unattended: bool,
+    /// Let the processes that the agent started outlive a session that completed
+    #[arg(long)]
+    pub keep_processes: bool,
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

@@ -1,53 +1,52 @@
 //! `dashr mcp`: the `ipython` tool over the Model Context Protocol on stdio, for other agents.
 
-mod offer;
-mod relay;
-
 use std::process::ExitCode;
 
 use anyhow::Context as _;
+use dashr_host::protocol::{Called, Cause, Offer, Request, Since};
+use dashr_host::{Client, Host, Options};
 use dashr_sdk::message::{Block, Message};
 use dashr_sdk::prelude::*;
+use dashr_transcript::export;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use self::offer::Offer;
-use self::relay::Relay;
+use crate::commands::live;
 use crate::flags::Flags;
-use crate::launch;
 use crate::run::Signals;
-use dashr_host::Launch;
-use dashr_transcript::export;
 
 /// Clients join a result's blocks, and the notes would then read as more of the cell's output.
 const NOTES_HEADING: &str = "[The output ends here. Notes from the server follow.]";
 
 struct Server {
+    client: Client,
     offer: Offer,
-    relay: Relay,
 }
 
 pub async fn run(flags: Flags) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
-    let launch = launch::headless(dashr_host::paths(None)?).await?;
+    let options = Options { is_relayed: true, ..flags.options(dashr_host::paths(None)?)? };
+    let host = Host::new(options).await?;
     let outcome = tokio::select! {
-        outcome = serve(&launch, &flags) => outcome.map(|()| ExitCode::SUCCESS),
+        outcome = serve(&host) => outcome.map(|()| ExitCode::SUCCESS),
         signal = signals.next() => Ok((128 + signal).into()),
     };
     // Clients close stdin and soon send a signal too, which must not cost the last snapshot.
-    launch.close().await;
+    host.close(Cause::Done).await;
     outcome
 }
 
-async fn serve(launch: &Launch, flags: &Flags) -> anyhow::Result<()> {
-    let mounted = launch::mount(&launch, flags).await?;
-    let offer = Offer::prepare(launch, flags, &mounted.plan).await?;
-    let relay = Relay::attach(launch, launch.start_agent(&flags.context, &mounted).await?).await?;
-    match (Server { offer, relay }).serve((tokio::io::stdin(), tokio::io::stdout())).await {
+async fn serve(host: &Arc<Host>) -> anyhow::Result<()> {
+    let (client, updates) = host.connect();
+    client.follow(Since::Now);
+    tokio::spawn(live::show_notices(updates));
+    host.start().await?;
+    let offer = client.ask(Request::Offer).await?;
+    match (Server { client, offer }).serve((tokio::io::stdin(), tokio::io::stdout())).await {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         service => {
             service.context("the client does not speak MCP")?.waiting().await?;
@@ -68,7 +67,11 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.offer.tools.clone()))
+        let tools = self.offer.tools.iter().cloned().map(|tool| {
+            let schema = tool.parameters.as_object().cloned().unwrap_or_default();
+            Tool::new(tool.name, tool.description, schema)
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
     async fn call_tool(
@@ -77,9 +80,13 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let result = match self.relay.call(&request.name, &arguments, context.ct.cancelled()).await
-        {
-            Ok((result, notes)) => {
+        let (call, cancel) =
+            (Request::Call { name: request.name.into(), arguments }, Cancel::new());
+        let _if_given_up = cancel.guard();
+        let called = tokio::spawn(self.client.ask_until(call, cancel));
+        let called = context.ct.run_until_cancelled(called).await.and_then(Result::ok);
+        let result = match called.unwrap_or_else(|| Err(Error::cancelled())) {
+            Ok(Called { result, notes }) => {
                 let heading = (!notes.is_empty()).then(|| ContentBlock::text(NOTES_HEADING));
                 let notes = notes.iter().flat_map(|note| content(note));
                 let content = content(&result).chain(heading).chain(notes).collect();

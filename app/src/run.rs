@@ -1,28 +1,33 @@
 //! `dashr run`: one task, with nobody watching.
 
 mod input;
+mod output;
 mod progress;
 mod signals;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use dashr_sdk::agents::events::TurnEnded;
-use dashr_sdk::agents::{Agent, Agents, Delivery, Outcome, Status};
-use dashr_sdk::message::{Message, source};
+use dashr_host::protocol::{Cause, Ending, Input, Request, Sent, Since, Status as Live};
+use dashr_host::{Client, Host, Options, background};
+use dashr_sdk::agents::{Outcome, Status};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Appended, Logged};
-use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::diagnostics::{self, FAILED, LIMIT};
-use crate::flags::Flags;
-use crate::launch;
+use self::output::Output;
+use crate::commands::live;
+use crate::diagnostics::{FAILED, LIMIT, code_of};
+use crate::flags::{Automation, Flags};
 use crate::stdout;
-use dashr_host::Launch;
 pub use input::Task;
-pub use progress::{Detail, Progress};
-pub use signals::{INTERRUPT, Signals};
+pub use output::{Report, Style, conclude};
+pub use signals::{HANG_UP, INTERRUPT, Signals};
+
+/// Once its time is up or a signal has come, a run gets this long to save its variables, and as
+/// long again for its output to be read.
+const GRACE: Duration = Duration::from_secs(2);
+/// SIGPIPE, which ends most programs whose output nobody reads any more.
+const BROKEN_PIPE: u8 = 13;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,6 +36,17 @@ pub struct Args {
     /// Print every event as a line of JSON, and the result last
     #[arg(long)]
     json: bool,
+    /// Print no progress, but only the answer, warnings and errors
+    #[arg(short, long)]
+    quiet: bool,
+    /// A JSON Schema that the answer must fit; the answer is then printed as JSON
+    #[arg(long, value_name = "FILE", value_parser = input::schema)]
+    output_schema: Option<Value>,
+    /// Print the session's id and return, while the task goes on in the background
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    automation: Automation,
     /// Stop after this much wall time
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Limits")]
     timeout: Option<Duration>,
@@ -38,140 +54,119 @@ pub struct Args {
     flags: Flags,
 }
 
-/// How a task ended.
-pub struct Ending {
-    pub session: String,
-    pub outcome: Outcome,
-    /// The signal that ended it, if one did.
-    signal: Option<u8>,
-}
-
-#[derive(Serialize)]
-struct EventLine<'a> {
-    session: &'a str,
-    #[serde(flatten)]
-    event: &'a Logged,
-}
-
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let launch = launch::headless(dashr_host::paths(None)?).await?;
-    let progress =
-        Progress::attach(&launch.ctx, if args.json { Detail::None } else { Detail::Steps }).await?;
-    let reader_left = Cancel::new();
-    if args.json {
-        launch.ctx.on(reader_left.clone(), print_event).await?;
+    let Args { prompt, json, quiet, output_schema, detach, automation, timeout, flags } = args;
+    let keeps_processes = automation.keep_processes;
+    let options = flags.options(dashr_host::paths(None)?)?;
+    let options = Options { output_schema, keeps_processes, ..options };
+    if detach {
+        let options = Options { is_attended: !automation.unattended, timeout, ..options };
+        return start_in_background(options, Task::read(prompt).await?).await;
     }
-    let task = Task::read(args.prompt);
-    let ending = perform(&launch, &args.flags, task, args.timeout, &reader_left).await?;
-
-    let Ending { session, outcome, .. } = &ending;
-    if args.json {
-        let (usage, agents) = progress.usage();
-        let mut result = json!({ "type": "result", "session": session, "status": outcome.status, "text": outcome.text, "usage": usage, "agents": agents });
-        if let Some(error) = &outcome.error {
-            result["error"] = json!(error);
-        }
-        stdout::json(&result)?;
-    } else if outcome.status == Status::Completed {
-        print_answer(&outcome.text)?;
-    }
-    progress.conclude(&ending);
-    Ok(ending.exit_code())
+    let style = match (json, quiet) {
+        (true, _) => Style::Json,
+        (_, true) => Style::Quiet,
+        _ => Style::Steps,
+    };
+    Ok(perform(options, Task::read(prompt), style, timeout).await?)
 }
 
-/// Mounts the preset, runs one task to its end, and closes the launch.
+/// Opens a session, runs one task to its end, and closes it.
 pub async fn perform(
-    launch: &Launch,
-    flags: &Flags,
+    options: Options,
     task: impl Future<Output = Result<Task>>,
+    style: Style,
     timeout: Option<Duration>,
-    abandon: &Cancel,
-) -> Result<Ending> {
-    let mut signals = Signals::listen()?;
-    let mut session = flags.resume.clone().unwrap_or_default();
-    let work = async {
-        let mounted = launch::mount(&launch, flags).await?;
-        let agent = launch.start_agent(&flags.context, &mounted).await?;
-        session.clone_from(&agent.id);
-        converse(launch, &agent, task.await?).await
-    };
-    let interrupted = || Ok(Outcome::new(Status::Interrupted));
-    let (outcome, signal) = tokio::select! {
-        outcome = work => (outcome, None),
-        outcome = time_limit(timeout) => (Ok(outcome), None),
-        signal = signals.next() => (interrupted(), Some(signal)),
-        () = abandon.cancelled() => (interrupted(), None),
-    };
-    // A second signal means that the person will not wait for the kernel's snapshot.
-    tokio::select! {
-        () = launch.close() => {}
-        _ = signals.next() => {}
-    }
-    Ok(Ending { session, outcome: outcome?, signal })
-}
-
-/// Sends the task, and waits for the whole tree, unless a turn of the root ends badly first.
-async fn converse(launch: &Launch, agent: &Agent, task: Task) -> Result<Outcome> {
-    let agents = launch.service::<dyn Agents>().await?;
-    let (stop, mut stopped) = watch::channel(None);
-    let hear = |stop: watch::Sender<_>, ended: TurnEnded| async move {
-        if ended.agent.parent.is_none() && ended.outcome.status != Status::Completed {
-            stop.send_replace(Some(ended.outcome));
+) -> Result<ExitCode> {
+    let (mut signals, began) = (Signals::listen()?, Instant::now());
+    let time_limit = async |grace| match timeout {
+        Some(limit) => {
+            sleep_until(began + limit + grace).await;
+            background::out_of_time(limit)
         }
-        Ok(())
+        None => std::future::pending().await,
     };
-    launch.ctx.on(stop, hear).await?;
-    let text = task.hand_over(&launch.ctx, agent).await?;
-    agents.send(&agent.id, Message::user(source::USER, text), Delivery::FollowUp).await?;
-    let outcome = tokio::select! {
-        outcome = agents.settled(&agent.id, Cancel::new()) => outcome?,
-        _ = stopped.changed() => Outcome::new(Status::Failed),
+    let host = Host::new(options).await?;
+    let (mut output, (client, updates)) = (Output::start(host.connect(), style), host.connect());
+    updates.ignore();
+    let work = async {
+        host.start().await?;
+        converse(&client, task.await?).await
     };
-    Ok(stopped.borrow().clone().unwrap_or(outcome))
-}
+    let (mut signal, stopped) = (None, || Ok(Report::of(Outcome::new(Status::Interrupted))));
+    let (mut report, cause) = tokio::select! {
+        report = work => (report, Cause::Done),
+        error = time_limit(Duration::ZERO) => (Ok(Report::limit(&error)), Cause::Limit(error)),
+        number = signals.next() => (stopped(), { signal = Some(number); Cause::Stopped }),
+        () = output.reader_left.wait() => (stopped(), { signal = Some(BROKEN_PIPE); Cause::Stopped }),
+    };
 
-async fn time_limit(limit: Option<Duration>) -> Outcome {
-    let Some(limit) = limit else { return std::future::pending().await };
-    tokio::time::sleep(limit).await;
-    let message = format!(
-        "the time limit of {limit:?} has been reached; resume with a longer --timeout to go on"
-    );
-    Outcome::new(Status::Limit).with_error(Code::Limit.error(message))
-}
-
-async fn print_event(reader_left: Cancel, Appended { session, event, .. }: Appended) -> Result<()> {
-    if stdout::json(&EventLine { session: &session, event: &event }).is_err() {
-        reader_left.cancel();
+    // A second signal means that the person will not wait for the kernel's snapshot.
+    let mut is_late = cause != Cause::Done;
+    tokio::select! {
+        _ = host.close(cause) => {}
+        _ = signals.next() => is_late = true,
+        error = time_limit(GRACE), if signal.is_none() => {
+            is_late = true;
+            report.iter_mut().for_each(|report| report.run_out_of_time(&error));
+        }
     }
-    Ok(())
+    let code = report.as_ref().map_or_else(code_of, |it| exit_code(&it.outcome, signal));
+    let patience = async {
+        match is_late {
+            true => sleep(GRACE).await,
+            false => drop(time_limit(GRACE).await),
+        }
+    };
+    Ok(ExitCode::from(tokio::select! {
+        written = output.finish(report) => if written || code != 0 { code } else { FAILED },
+        () = patience => if is_late { code } else { LIMIT },
+        number = signals.next() => 128 + number,
+    }))
 }
 
-/// A program that reads the answer gets its exact bytes. A terminal must not obey them.
-pub fn print_answer(text: &str) -> std::io::Result<()> {
-    let text = text.trim_end_matches('\n');
-    if std::io::stdout().is_terminal() {
-        stdout::line(text)
-    } else {
-        stdout::write(format!("{text}\n").as_bytes())
+/// The exit code of a task. An interrupted one's tells of its signal.
+pub fn exit_code(outcome: &Outcome, signal: Option<u8>) -> u8 {
+    match outcome.status {
+        Status::Completed => 0,
+        Status::Limit => LIMIT,
+        Status::Interrupted => 128 + signal.unwrap_or(INTERRUPT),
+        _ => FAILED,
+    }
+}
+
+async fn converse(client: &Client, task: Task) -> Result<Report> {
+    let remark = match client.ask(Request::Send(Input::new(task.hand_over(client).await?))).await? {
+        Sent::Command(done) if !done.is_busy => return Ok(Report::of_command(*done)),
+        Sent::Command(done) => done.text,
+        Sent::Queued(_) => String::new(),
+    };
+    let Ending { outcome, value, .. } = client.ask(Request::Settled).await?;
+    Ok(Report { outcome, value, remark })
+}
+
+async fn start_in_background(options: Options, task: Task) -> anyhow::Result<ExitCode> {
+    let (client, updates) = background::start(options).await?;
+    client.follow(Since::Now);
+    tokio::spawn(live::show_notices(updates));
+    let sent = async {
+        let Live { id, .. } = client.ask(Request::Status).await?;
+        client.ask::<Sent>(Request::Send(Input::new(task.hand_over(&client).await?))).await?;
+        Result::Ok(id)
+    };
+    match sent.await {
+        Ok(id) => Ok(stdout::line(id).map(|()| ExitCode::SUCCESS)?),
+        Err::<_, Error>(error) => {
+            drop(client.ask::<Ending>(Request::Close(Cause::Stopped)).await);
+            Err(error.into())
+        }
     }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
+    // Past a century it makes no difference, and no clock can overflow.
+    const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    seconds.filter(|limit| !limit.is_zero()).ok_or("give a number of seconds above 0")
-}
-
-impl Ending {
-    /// Says why the task did not complete, if it did not, and returns the exit code.
-    pub fn exit_code(&self) -> ExitCode {
-        if let Some(error) = &self.outcome.error {
-            diagnostics::line(format_args!("error: {error}"));
-        }
-        match self.outcome.status {
-            Status::Completed => ExitCode::SUCCESS,
-            Status::Limit => LIMIT.into(),
-            Status::Interrupted => (128 + self.signal.unwrap_or(INTERRUPT)).into(),
-            _ => FAILED.into(),
-        }
-    }
+    let limit = seconds.filter(|limit| !limit.is_zero());
+    limit.map(|limit| limit.min(LONGEST)).ok_or("give a number of seconds above 0")
 }

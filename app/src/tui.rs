@@ -1,7 +1,7 @@
 //! The terminal UI.
 //!
-//! The [`View`] owns the screen and never waits. The [`Driver`] calls the services in a task of its
-//! own. So a key is echoed at once, whatever the agents are doing.
+//! The [`View`] owns the screen and never waits. The [`Driver`] is the session's client, in a task
+//! of its own. So a key is echoed at once, whatever the agents are doing.
 
 mod dialog;
 mod driver;
@@ -26,20 +26,20 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use crossterm::event::EventStream;
-use dashr_sdk::Cancel;
+use dashr_sdk::sessions::Header;
 use futures::StreamExt;
 use nix::sys::signal::{Signal, raise};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
-use self::driver::{Driver, Ending};
-use self::news::{News, Ui};
+use self::driver::{Driver, Ending, Opening};
+use self::news::{News, Parting, Ui};
 use self::screen::Screen;
 use self::view::{Action, SPINNER_STEP, View};
 use crate::commands;
-use crate::diagnostics::usage;
+use crate::diagnostics::{self, usage};
 use crate::flags::Flags;
-use crate::run::{INTERRUPT, Signals};
+use crate::run::{HANG_UP, INTERRUPT, Signals};
 
 /// News that arrives within this time shares a frame. A key gets a frame at once.
 const FRAME_TIME: Duration = Duration::from_millis(16);
@@ -47,11 +47,23 @@ const FRAME_TIME: Duration = Duration::from_millis(16);
 const BACKLOG: usize = 1024;
 
 pub async fn run(flags: Flags) -> Result<ExitCode> {
+    open(Opening::Flags(Box::new(flags))).await
+}
+
+/// Opens the UI on a session, which is started again if it has ended.
+pub async fn attach(header: Header) -> Result<ExitCode> {
+    open(Opening::Attach(header)).await
+}
+
+async fn open(opening: Opening) -> Result<ExitCode> {
     let is_dumb = std::env::var_os("TERM").is_some_and(|it| it == "dumb");
     if is_dumb || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         return Err(usage("there is no terminal to draw on; use `dashr run PROMPT` instead").into());
     }
-    let paths = dashr_host::paths(None)?;
+    let mut paths = dashr_host::paths(None)?;
+    if let Opening::Attach(header) = &opening {
+        paths.workspace.clone_from(&header.cwd);
+    }
     let mut signals = Signals::listen()?;
     restore_on_panic();
     let ((ui, mut news), (orders, ordered)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
@@ -59,24 +71,38 @@ pub async fn run(flags: Flags) -> Result<ExitCode> {
     let mut screen = Screen::open()?;
     view.draw(&mut screen)?;
 
-    let quit = Cancel::new();
-    let mut driver = tokio::spawn(Driver::run(paths, flags, Ui(ui), ordered, quit.clone()));
+    let (part, parted) = oneshot::channel();
+    let driver = tokio::spawn(Driver::run(paths, opening, Ui(ui), ordered, parted));
     let mut console = Console { view, screen };
     let shown = console.show(&mut news, &mut signals).await;
-    quit.cancel();
-    // The terminal is the shell's again while kernels save their variables.
     drop(news);
+    let (parting, signal) = match shown {
+        Ok(Exit::Parted(parting)) => (parting, None),
+        Ok(Exit::Signal(HANG_UP)) | Err(_) => (Parting::Detach, Some(HANG_UP)),
+        Ok(Exit::Signal(signal)) => (Parting::Leave, Some(signal)),
+    };
+    let _ = part.send(parting);
+    // The terminal is the shell's again while kernels save their variables.
     drop(console.view.part(&mut console.screen));
     drop(console);
     let ending = tokio::select! {
-        ending = &mut driver => ending??,
+        ending = driver => ending??,
         signal = signals.next() => return Ok((128 + signal).into()),
     };
-    match (shown?, ending) {
-        (Some(signal), _) => Ok((128 + signal).into()),
-        (None, Ending::Demo) => commands::demo::run().await,
-        (None, Ending::Quit) => Ok(ExitCode::SUCCESS),
+    shown?;
+    match ending {
+        Ending::Demo => commands::demo::run().await,
+        Ending::Parted(words) => {
+            diagnostics::remark(&words);
+            Ok(signal.map_or(ExitCode::SUCCESS, |signal| (128 + signal).into()))
+        }
     }
+}
+
+/// Why the UI closes.
+enum Exit {
+    Parted(Parting),
+    Signal(u8),
 }
 
 struct Console {
@@ -85,23 +111,23 @@ struct Console {
 }
 
 impl Console {
-    /// Draws until it is time to go, and returns the signal that said so, if one did.
+    /// Draws until it is time to go.
     async fn show(
         &mut self,
         news: &mut mpsc::Receiver<News>,
         signals: &mut Signals,
-    ) -> Result<Option<u8>> {
+    ) -> Result<Exit> {
         let (mut input, mut drawn, mut is_stale) = (EventStream::new(), Instant::now(), false);
         loop {
             let due = drawn + if is_stale { FRAME_TIME } else { SPINNER_STEP };
             tokio::select! {
                 biased;
-                signal = signals.next() => return Ok(Some(signal)),
+                signal = signals.next() => return Ok(Exit::Signal(signal)),
                 event = input.next() => {
-                    let Some(event) = event else { return Ok(None) };
+                    let Some(event) = event else { return Ok(Exit::Signal(HANG_UP)) };
                     match self.view.input(event.context("cannot read the terminal")?) {
                         None => {}
-                        Some(Action::Quit) => return Ok(None),
+                        Some(Action::Part(parting)) => return Ok(Exit::Parted(parting)),
                         Some(Action::ClearScreen) => self.screen.clear()?,
                         Some(Action::Suspend) => {
                             self.screen.suspend();
@@ -112,7 +138,7 @@ impl Console {
                             // The stream would take keys away from the editor.
                             drop(input);
                             if let Some(signal) = self.edit(&text, news, signals).await? {
-                                return Ok(Some(signal));
+                                return Ok(Exit::Signal(signal));
                             }
                             input = EventStream::new();
                         }
@@ -121,7 +147,7 @@ impl Console {
                 () = sleep_until(due), if is_stale || self.view.is_animated() => {}
                 item = news.recv() => {
                     match item {
-                        None | Some(News::Closed) => return Ok(None),
+                        None | Some(News::Closed) => return Ok(Exit::Parted(Parting::Leave)),
                         Some(item) => self.view.hear(item),
                     }
                     is_stale = true;

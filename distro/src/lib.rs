@@ -19,10 +19,14 @@ pub use dashr_sandbox::supervise_if_asked;
 pub use lockfile::Lockfile;
 pub use npm::curated::{Available, available};
 pub use npm::{DSH_RELEASE, Npm};
-pub use plan::{Plan, PlannedRow, Tree, finder, plan};
+pub use plan::{Plan, PlannedRow, Tree, bundled_plugin, finder, plan};
 pub use selection::{Override, Selection};
 pub use source::{Profile, Source};
 pub use store::{Added, Store};
 
 /// The `source` of a plugin that is linked into the launcher.
 pub const BUNDLED: &str = "bundled";
+/// The plugin of a row that is one MCP server.
+pub const MCP_SERVER: &str = "mcp";
+/// The plugin that has the root agent's answers fit the `schema` of its config.
+pub const OUTPUT_SCHEMA: &str = "output-schema";

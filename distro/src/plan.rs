@@ -39,6 +39,8 @@ pub struct Plan {
     pub(crate) added: BTreeMap<String, Added>,
     catalog: Catalog,
     record: Value,
+    /// The row and key of each override that the record leaves out.
+    unrecorded: Vec<(String, String)>,
 }
 
 /// What a row of a plan runs.
@@ -73,11 +75,14 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
         (None, None) if finder.own("default").is_some() => finder.load("default")?,
         (None, None) => finder.load("rlm")?,
     };
-    let mut recorded = preset.clone();
+    let (mut recorded, mut unrecorded) = (preset.clone(), Vec::new());
     for change in &selection.overrides {
         preset.set(&change.setting, &variables)?;
         if change.is_recorded(&recorded) {
             recorded.set(&change.setting, &variables)?;
+        } else {
+            let (row, key, _) = change.setting.parts();
+            unrecorded.push((row.to_owned(), key.split('.').next().unwrap_or(key).to_owned()));
         }
     }
     let (wanted, store) = (preset.plugins(&variables)?, Store::new(&paths.home));
@@ -98,6 +103,7 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
         rows: with_implied(preset.resolve(&catalog, &variables)?, &catalog)?,
         added: added.into_iter().map(|added| (added.name.clone(), added)).collect(),
         record: secrets::leave_out(recorded.record()),
+        unrecorded,
         preset,
         catalog,
     };
@@ -106,6 +112,12 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     }
     tracing::debug!("planned in {} µs", started.elapsed().as_micros());
     Ok(plan)
+}
+
+/// A bundled plugin, for a row that is no part of a preset.
+pub fn bundled_plugin(name: &str) -> Result<dashr_sdk::Plugin> {
+    let found = dashr_sdk::linked().into_iter().find(|plugin| plugin.manifest.name == name);
+    found.ok_or_else(|| Code::Unavailable.error(format!("this build has no `{name}` plugin")))
 }
 
 /// A record holds no secret, so those are read again from the preset's file while that is there.
@@ -141,6 +153,14 @@ impl Plan {
     /// What a session stores: merged, with its version, and with `${VAR}` unexpanded.
     pub fn record(&self) -> Value {
         self.record.clone()
+    }
+
+    /// The row, key and value of each flag that a resume forgets: a limit, or a wider sandbox.
+    pub fn unrecorded(&self) -> Vec<(String, String, Value)> {
+        let value = |(row, key): &(String, String)| {
+            Some((row.clone(), key.clone(), self.config(row)?.get(key)?.clone()))
+        };
+        self.unrecorded.iter().filter_map(value).collect()
     }
 
     /// Just the rows that provide these services, and what those inject.

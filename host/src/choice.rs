@@ -42,6 +42,13 @@ impl Choice {
         Self { preset, ..Self::default() }
     }
 
+    /// Whether a flag says which model to use, or how hard it should think.
+    pub(crate) fn names_a_model(&self) -> bool {
+        let is_set = |key| self.set.iter().any(|it| it.starts_with(&format!("llm.{key}=")));
+        let is_flagged = |key| self.flags.iter().any(|it| it.row == "llm" && it.key == key);
+        ["model", "effort"].into_iter().any(|key| is_set(key) || is_flagged(key))
+    }
+
     /// A record takes the place of the defaults in the environment, and gives way to flags.
     pub fn selection(&self) -> Result<Selection> {
         let default = |variable| {

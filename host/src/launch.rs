@@ -6,12 +6,12 @@ use dashr_sdk::Service;
 use dashr_sdk::agents::{Agent, Agents, Start};
 use dashr_sdk::host::{Host, Paths};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Header, NewSession};
+use dashr_sdk::sessions::Sessions;
 use dashr_sdk::user::{Notice, User};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use crate::{Binding, Choice, Launcher, usage};
+use crate::{Choice, Launcher, Nobody, usage};
 
 /// Contained errors that wait to be shown. Any more are only traced.
 const FAULT_BACKLOG: usize = 64;
@@ -24,13 +24,6 @@ pub struct Launch {
     tree: Tree,
     /// Stops the root agent.
     agent: Mutex<Option<Effect>>,
-}
-
-/// What `mount` resolved.
-pub struct Mounted {
-    pub plan: Plan,
-    /// The session that the flags ask to go on with.
-    pub resumed: Option<Header>,
 }
 
 impl Launch {
@@ -58,13 +51,17 @@ impl Launch {
         Ok(Self { ctx, paths, tree: Tree::new(&registry), registry, agent: Mutex::default() })
     }
 
-    /// Mounts the preset that the flags select. A second call changes only the rows that differ,
-    /// and should come between `stop_agent` and `start_agent`.
-    pub async fn mount(&self, choice: &Choice, resumed: Option<Header>) -> Result<Mounted> {
-        let recorded = resumed.as_ref().and_then(|header| header.preset.clone());
-        let plan = Choice { recorded, ..choice.clone() }.plan(&self.paths).await?;
+    /// A launch with nobody to ask.
+    pub async fn unattended(paths: Paths) -> Result<Self> {
+        Self::new(paths, Arc::new(Nobody)).await
+    }
+
+    /// Mounts a preset. A second call changes only the rows that differ, and should come between
+    /// `stop_agent` and `start_agent`.
+    pub async fn mount(&self, choice: &Choice) -> Result<Plan> {
+        let plan = choice.plan(&self.paths).await?;
         self.apply(&plan).await?;
-        Ok(Mounted { plan, resumed })
+        Ok(plan)
     }
 
     /// Makes a plan's rows the running ones.
@@ -78,19 +75,18 @@ impl Launch {
         self.tree.reconcile(plan.only(services)).await
     }
 
-    /// Creates or resumes the root agent, and gives it the files of `--context`.
-    pub async fn start_agent(&self, bindings: &[Binding], mounted: &Mounted) -> Result<Agent> {
-        let start = Start::new()
-            .with_resume(mounted.resumed.as_ref().map(|header| header.id.clone()))
-            .with_session(NewSession::new().with_preset(mounted.plan.record()));
+    /// Mounts just the store of sessions, of this preset or the default one.
+    pub async fn mount_sessions(&self, preset: Option<String>) -> Result<Handle<dyn Sessions>> {
+        self.mount_only(&Choice::of(preset), &[<dyn Sessions>::NAME]).await?;
+        self.service().await
+    }
+
+    /// Creates or resumes the root agent.
+    pub async fn start_agent(&self, start: Start) -> Result<Agent> {
         self.stop_agent().await;
         let (ctx, lifetime) = self.ctx.child("root agent").await?;
         *self.agent.lock() = Some(lifetime);
-        let agent = self.service::<dyn Agents>().await?.start(&ctx, start).await?;
-        for binding in bindings {
-            binding.give(&self.ctx, &agent).await?;
-        }
-        Ok(agent)
+        self.service::<dyn Agents>().await?.start(&ctx, start).await
     }
 
     /// Stops the root agent and all below it, and closes their sessions.

@@ -1,16 +1,40 @@
 //! A running session, below every front end.
+//!
+//! A [`Host`] owns one root agent and the registry that it runs in. Front ends are its [`Client`]s:
+//! they make [`protocol`] requests and draw updates, over a channel in the same process or over
+//! the socket of a [`background`] session. Nothing here prints, or handles a signal.
 
 #![allow(missing_docs, reason = "no crate but the SDK is published")]
 
+pub mod background;
 mod binding;
+mod board;
 mod choice;
+mod client;
+mod commands;
+mod ending;
+mod feed;
+mod host;
 mod launch;
 mod launcher;
+mod options;
+pub mod protocol;
+mod questions;
+mod relay;
+mod requests;
+mod settings;
+mod socket;
+mod state;
+pub mod stored;
 
 pub use binding::Binding;
 pub use choice::{Choice, Flag};
-pub use launch::{Launch, Mounted, service};
+pub use client::{Client, Updates};
+pub use commands::command_in;
+pub use host::Host;
+pub use launch::{Launch, service};
 pub use launcher::{Launcher, Nobody, paths, raise_file_limit};
+pub use options::{ModelChoice, Options, Resume};
 
 /// A mistake in what was asked for.
 fn usage(message: impl Into<String>) -> dashr_sdk::Error {

@@ -181,8 +181,33 @@ impl Bed {
         self.run(sources.iter().map(|source| cell(source)), flags).results()
     }
 
+    /// Starts a background session with these replies, and returns its id.
+    #[track_caller]
+    pub fn detach(&self, replies: impl IntoIterator<Item = Reply>, flags: &[&str]) -> String {
+        let started = self.start(script(replies), &[&["--detach"], flags].concat());
+        started.wait().exits(0).stdout.trim().to_owned()
+    }
+
+    /// What `dashr ps` lists.
+    #[track_caller]
+    pub fn live(&self) -> Vec<Value> {
+        serde_json::from_value(self.dashr(&["ps", "--json"]).exits(0).json()).unwrap()
+    }
+
     fn scratch_file(&self, extension: &str) -> PathBuf {
         self.root.join(format!("{}.{extension}", self.commands.fetch_add(1, Ordering::Relaxed)))
+    }
+}
+
+impl Drop for Bed {
+    /// Ends the sessions that outlive their clients.
+    fn drop(&mut self) {
+        let entries = fs::read_dir(self.home.join("live")).into_iter().flatten().flatten();
+        for name in entries.map(|entry| entry.file_name()) {
+            if let Some(id) = name.to_str().and_then(|name| name.strip_suffix(".sock")) {
+                drop(self.command(&["stop", id]).output());
+            }
+        }
     }
 }
 

@@ -2,15 +2,10 @@
 
 use dashr_sdk::message::ToolCall;
 use dashr_sdk::text::headline;
-use dashr_sdk::tools::{FileOp, NestedCall};
+use dashr_sdk::tools::{Caption, FileOp, NestedCall};
 use serde_json::Value;
-use similar::TextDiff;
 
-/// The tool whose calls are cells.
-const CELL_TOOL: &str = "ipython";
-/// The arguments that say most about a call, best first.
-const SUBJECTS: [&str; 8] =
-    ["command", "pattern", "file_path", "url", "query", "label", "prompt", "name"];
+use crate::uncaptioned;
 
 /// A call of a tool.
 #[derive(Clone, Debug)]
@@ -20,6 +15,9 @@ pub struct Call {
     pub name: String,
     /// An object, or the model's text if that was no JSON.
     pub arguments: Value,
+    pub caption: Caption,
+    /// Whether its log gave the caption, and so also has the diffs of its files.
+    is_captioned: bool,
 }
 
 /// A finished call that a cell or another tool made.
@@ -28,81 +26,73 @@ pub struct Nested {
     pub call: Call,
     /// Why it failed, or the status of a command that did not succeed.
     pub failure: Option<String>,
-    /// What it did to a file, as a unified diff.
-    pub diff: Option<String>,
+    pub value: Option<Value>,
+    pub changes: Vec<Change>,
     pub files: Vec<FileOp>,
 }
 
-/// The text that a call puts in a file.
-pub struct Change<'a> {
-    pub path: &'a str,
-    /// What it takes the place of, unless the whole file is written.
-    pub old: Option<&'a str>,
-    pub new: &'a str,
+/// What was done to one file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub path: String,
+    /// A unified diff, which may be cut short or lack its headings.
+    pub diff: String,
 }
 
 impl Call {
-    pub(super) fn direct(call: &ToolCall) -> Self {
+    pub(crate) fn direct(call: &ToolCall, caption: Option<Caption>) -> Self {
         let arguments = serde_json::from_str(&call.arguments)
             .unwrap_or_else(|_| Value::String(call.arguments.clone()));
-        Self { id: call.id.clone(), name: call.name.clone(), arguments }
+        Self::new(call.id.clone(), call.name.clone(), arguments, caption)
     }
 
-    /// Its source, if it is a cell.
+    fn new(id: String, name: String, arguments: Value, caption: Option<Caption>) -> Self {
+        let is_captioned = caption.is_some();
+        let caption = caption.unwrap_or_else(|| uncaptioned::caption(&name, &arguments));
+        Self { id, name, arguments, caption, is_captioned }
+    }
+
+    /// Its program, if it is a cell.
     pub fn code(&self) -> Option<&str> {
-        (self.name == CELL_TOOL).then(|| self.text("cell").or_else(|| self.text("code")))?
+        self.arguments.get(self.caption.code.as_ref()?)?.as_str()
     }
 
     /// One line that says what it does.
     pub fn title(&self) -> String {
-        if self.code().is_some() {
-            let description = self.text("description").filter(|it| !it.trim().is_empty());
-            return headline(description.unwrap_or("Cell"), 200);
+        match (self.code(), self.caption.subject.as_str()) {
+            (Some(_), "") => "Cell".into(),
+            (Some(_), subject) => subject.into(),
+            (None, subject) => format!("{} {subject}", self.name).trim_end().to_owned(),
         }
-        format!("{} {}", self.name, self.subject()).trim_end().to_owned()
     }
 
-    /// Its main argument, on one line.
-    pub fn subject(&self) -> String {
-        let named = SUBJECTS.iter().find_map(|key| self.text(key));
-        let first = || self.arguments.as_object()?.values().find_map(Value::as_str);
-        // The log keeps only the head of long arguments, which is JSON and says little.
-        let is_shortened = self.arguments.get("sha256").is_some();
-        headline(named.or_else(first).filter(|_| !is_shortened).unwrap_or_default(), 200)
-    }
-
-    /// What it asks to have written.
-    pub fn change(&self) -> Option<Change<'_>> {
-        let (old, new) = match self.name.as_str() {
-            "edit" => (Some(self.text("old_string")?), self.text("new_string")?),
-            "write" => (None, self.text("content")?),
-            _ => return None,
-        };
-        Some(Change { path: self.text("file_path")?, old, new })
-    }
-
-    fn text(&self, key: &str) -> Option<&str> {
-        self.arguments.get(key)?.as_str()
+    /// What it did to files, if it succeeded.
+    pub(crate) fn changes(&self, files: &[FileOp], value: Option<&Value>) -> Vec<Change> {
+        if !self.is_captioned {
+            return uncaptioned::change(self, files, value).into_iter().collect();
+        }
+        let change =
+            |it: &FileOp| Some(Change { path: it.path.to_string(), diff: it.diff.clone()? });
+        files.iter().filter_map(change).collect()
     }
 }
 
 impl Nested {
-    pub(super) fn new(record: NestedCall) -> Self {
-        let call = Call { id: record.call_id, name: record.name, arguments: record.arguments };
-        let value = record.value.unwrap_or_default();
-        let exit = value["exitCode"].as_i64().filter(|code| *code != 0);
-        let failure = record.error.map(|error| error.message);
-        let failure = failure.or_else(|| exit.map(|code| format!("exit {code}")));
-        let diff = value["diff"].as_str().map(str::to_owned);
-        let diff = diff.or_else(|| Some(call.change().filter(|_| failure.is_none())?.diff()));
-        Self { call, failure, diff, files: record.files }
+    pub(crate) fn new(record: NestedCall) -> Self {
+        let NestedCall { call_id, name, arguments, caption, value, error, files, .. } = record;
+        let call = Call::new(call_id, name, arguments, caption);
+        let exit = value.as_ref().and_then(|it| it["exitCode"].as_i64()).filter(|code| *code != 0);
+        let changes =
+            if error.is_none() { call.changes(&files, value.as_ref()) } else { Vec::new() };
+        let failure = error.map(|error| error.message).or(exit.map(|code| format!("exit {code}")));
+        Self { call, failure, value, changes, files }
     }
 
     /// Its main argument, or else the file that it touched.
     pub fn subject(&self) -> String {
-        match (self.call.subject(), self.files.first()) {
+        match (&self.call.caption.subject, self.files.first()) {
             (subject, Some(file)) if subject.is_empty() => file.path.to_string(),
-            (subject, _) => subject,
+            (subject, _) => subject.clone(),
         }
     }
 
@@ -116,14 +106,19 @@ impl Nested {
     }
 }
 
-impl Change<'_> {
-    /// Its lines, each marked as in a unified diff. Where in the file they are is not known.
-    pub fn diff(&self) -> String {
-        let (old, new): (Vec<_>, Vec<_>) =
-            (self.old.unwrap_or_default().lines().collect(), self.new.lines().collect());
-        let diff = TextDiff::configure()
-            .timeout(std::time::Duration::from_millis(50))
-            .diff_slices(&old, &new);
-        diff.iter_all_changes().map(|line| format!("{}{}\n", line.tag(), line.value())).collect()
+impl Change {
+    /// The diff without the two lines that name the file.
+    pub fn hunks(&self) -> &str {
+        let hunks = self.diff.find("\n@@").filter(|_| self.diff.starts_with("--- "));
+        &self.diff[hunks.map_or(0, |at| at + 1)..]
+    }
+
+    /// The lines around the change as they were, unless the file is new, and as they are.
+    pub fn sides(&self) -> (Option<String>, String) {
+        let side = |mark| {
+            let lines = self.hunks().split_inclusive('\n');
+            lines.filter_map(|line| line.strip_prefix([' ', mark])).collect::<String>()
+        };
+        ((!self.diff.starts_with("--- /dev/null")).then(|| side('-')), side('+'))
     }
 }

@@ -5,30 +5,26 @@
 #![allow(missing_docs, reason = "no crate but the SDK is published")]
 
 mod call;
+mod conversation;
 pub mod export;
 pub mod highlight;
+mod tail;
+mod uncaptioned;
+mod words;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use call::{Call, Nested};
+pub use call::{Call, Change, Nested};
+pub use conversation::Conversation;
 use dashr_sdk::agents::records::{AssistantMessage, CallResult, CallStart, TurnEnd};
 use dashr_sdk::agents::{Outcome, Status};
 use dashr_sdk::compaction::Summarised;
-use dashr_sdk::message::{Block, Image, Message, source};
+use dashr_sdk::message::{Block, Image, Message, ToolCall, source};
 use dashr_sdk::sessions::{Logged, Record};
 use dashr_sdk::tools::NestedCall;
-
-/// The tools behind a cell's agent functions. The call of the function says the same.
-const BRIDGED: [&str; 7] = [
-    "subagent",
-    "subagent_fork",
-    "interrupt_agent",
-    "send_message",
-    "list_agents",
-    "workflow",
-    "ralph",
-];
+pub use tail::Tail;
+pub use words::{counted, local_time, rounded};
 
 /// One thing that happened.
 #[derive(Clone, Debug)]
@@ -60,13 +56,14 @@ pub struct CallOutcome {
     pub text: String,
     pub images: Vec<Image>,
     pub is_error: bool,
+    pub changes: Vec<Change>,
 }
 
 /// Turns the events of one log, given in order, into items.
 #[derive(Default)]
 pub struct Reader {
-    /// The calls of the latest reply that have no result yet, and whether each has started.
-    open: HashMap<String, (Arc<Call>, bool)>,
+    /// The calls of the latest reply that have no result yet, each also as it was shown once it started.
+    open: HashMap<String, (ToolCall, Option<Arc<Call>>)>,
 }
 
 /// The items of a whole log.
@@ -94,14 +91,14 @@ impl Reader {
             // A pruned result or a tagged summary is no news.
             (_, _, Some(_)) => Vec::new(),
             (AssistantMessage::TYPE, Some(message), _) => self.reply(message),
-            (CallResult::TYPE, Some(message), _) => self.result(message),
+            (CallResult::TYPE, Some(message), _) => self.result(message, entry.record()),
             (_, Some(message), _) => told(message).into_iter().collect(),
             (CallStart::TYPE, ..) => {
-                entry.record().and_then(|start| self.start(&start)).into_iter().collect()
+                entry.record().and_then(|start| self.start(start)).into_iter().collect()
             }
             (NestedCall::TYPE, ..) => {
-                let record = entry.record().filter(|it: &NestedCall| !BRIDGED.contains(&&*it.name));
-                record.map(|record| Item::Nested(Nested::new(record))).into_iter().collect()
+                let nested = entry.record().map(Nested::new).filter(|it| !it.call.caption.hidden);
+                nested.map(Item::Nested).into_iter().collect()
             }
             (TurnEnd::TYPE, ..) => {
                 let reason = entry.record().and_then(|end: TurnEnd| stop_reason(&end.outcome));
@@ -112,7 +109,7 @@ impl Reader {
     }
 
     fn reply(&mut self, message: &Message) -> Vec<Item> {
-        let calls = message.calls().map(|it| (it.id.clone(), (Arc::new(Call::direct(it)), false)));
+        let calls = message.calls().map(|it| (it.id.clone(), (it.clone(), None)));
         self.open = calls.collect();
         let (mut thinking, mut answer) = (String::new(), String::new());
         for block in &message.content {
@@ -127,15 +124,16 @@ impl Reader {
         thinking.into_iter().chain(answer).collect()
     }
 
-    fn start(&mut self, start: &CallStart) -> Option<Item> {
-        let (call, started) = self.open.get_mut(&start.call_id)?;
-        *started = true;
-        Some(Item::Call(call.clone()))
+    fn start(&mut self, start: CallStart) -> Option<Item> {
+        let (call, shown) = self.open.get_mut(&start.call_id)?;
+        Some(Item::Call(shown.insert(Arc::new(Call::direct(call, start.caption))).clone()))
     }
 
-    fn result(&mut self, message: &Message) -> Vec<Item> {
+    fn result(&mut self, message: &Message, record: Option<CallResult>) -> Vec<Item> {
         let open = message.call_id.as_ref().and_then(|id| self.open.remove(id));
-        let Some((call, started)) = open else { return Vec::new() };
+        let Some((call, shown)) = open else { return Vec::new() };
+        let (started, files) = (shown.is_some(), record.map(|it| it.files).unwrap_or_default());
+        let call = shown.unwrap_or_else(|| Arc::new(Call::direct(&call, None)));
         let images = message.content.iter().filter_map(|block| match block {
             Block::Image(image) => Some(image.clone()),
             _ => None,
@@ -145,6 +143,7 @@ impl Reader {
             text: message.text(),
             images: images.collect(),
             is_error: message.is_error,
+            changes: if message.is_error { Vec::new() } else { call.changes(&files, None) },
         };
         (!started).then_some(Item::Call(call)).into_iter().chain([Item::Result(outcome)]).collect()
     }

@@ -4,6 +4,7 @@
 //! process after the launcher has gone is a leak, and is the trial's own to end.
 
 mod audit;
+mod background;
 mod fault;
 mod trial;
 mod workload;
@@ -24,7 +25,7 @@ use crate::project;
 #[derive(clap::Args)]
 pub struct Args {
     /// How many trials to run
-    #[arg(long, default_value_t = 24)]
+    #[arg(long, default_value_t = 33)]
     count: u64,
     /// The first trial's seed. The others follow it, and a seed fixes the fault and the workload
     #[arg(long, default_value_t = 0)]

@@ -17,6 +17,7 @@ const AGENT_WORDS: [&str; 7] = ["agent", "kernel", "llm", "model", "prompt", "se
 pub fn run() -> Result<()> {
     let metadata = MetadataCommand::new().current_dir(root()).no_deps().exec()?;
     let mut faults = dependency_faults(&metadata);
+    faults.extend(front_end_faults(&metadata));
     faults.extend(vocabulary_faults()?);
     faults.extend(crate::compat::plugins_without_a_row()?);
     ensure!(faults.is_empty(), "the architecture's invariants are broken:\n{}", faults.join("\n"));
@@ -59,6 +60,26 @@ fn dependency_faults(metadata: &Metadata) -> Vec<String> {
                 "{} depends on {}; of our crates it may use only {allowed:?}",
                 package.name, dependency.name
             ));
+        }
+    }
+    faults
+}
+
+/// Only `distro` names plugin crates, and what lies below the front ends knows no terminal.
+fn front_end_faults(metadata: &Metadata) -> Vec<String> {
+    let plugins = metadata.workspace_root.join("plugins");
+    let mut faults = Vec::new();
+    for package in &metadata.packages {
+        let barred: &[&str] = match package.name.as_str() {
+            "dashr" => &[],
+            "dashr-host" | "dashr-transcript" => &["clap", "crossterm", "ratatui"],
+            _ => continue,
+        };
+        for it in package.dependencies.iter().filter(|it| it.kind != DependencyKind::Development) {
+            let is_plugin = it.path.as_ref().is_some_and(|path| path.starts_with(&plugins));
+            if is_plugin || barred.contains(&it.name.as_str()) {
+                faults.push(format!("{} must not depend on {}", package.name, it.name));
+            }
         }
     }
     faults

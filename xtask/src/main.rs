@@ -11,6 +11,7 @@ mod hot;
 mod licences;
 mod lint;
 mod project;
+mod terminal;
 
 use anyhow::Result;
 use clap::Parser;

@@ -1,70 +1,87 @@
-//! One session that an editor has open.
+//! One session that an editor has open. After a fork or a rewind another session of the store goes
+//! on behind it, and the editor's id stays.
 
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashMap};
 
 use agent_client_protocol::v1::schema::{
-    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, ContentBlock,
-    EmbeddedResourceResource, McpServer, SessionUpdate, StopReason, UnstructuredCommandInput,
+    ClientCapabilities, ContentBlock, PromptResponse, SessionConfigOption, SessionModeState,
+    SessionNotification, SessionUpdate, StopReason,
 };
-use dashr_sdk::Mount;
-use dashr_sdk::agents::{Agent, Agents, Delivery, Status};
-use dashr_sdk::commands::{Command, Commands, Invocation};
-use dashr_sdk::kernels::identifier;
-use dashr_sdk::message::{Message, source};
+use dashr_host::protocol::{Cause, Ending, Input, Request, Sent, Since, Status as Live, Update};
+use dashr_host::{Client, Host, Options, Updates};
+use dashr_sdk::agents::{Outcome, Status};
+use dashr_sdk::llm::{Advice, Problem};
 use dashr_sdk::prelude::*;
-use dashr_sdk::user::Notice;
-use parking_lot::Mutex;
-use serde_json::Map;
-
-use super::Editor;
-use super::permission::Permissions;
-use super::updates::Updates;
-use crate::flags::Flags;
-use crate::launch;
-use dashr_host::Launch;
 use dashr_transcript::export::fence;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
-/// What the editor asked for.
-pub struct Opening {
-    pub flags: Flags,
-    pub folder: PathBuf,
-    pub servers: Vec<McpServer>,
-}
+use super::prompt::Prompt;
+use super::updates::Translator;
+use super::{Editor, options};
 
 pub struct Session {
-    launch: Launch,
-    agent: Agent,
-    updates: Arc<Updates>,
+    /// The id that the editor knows.
+    pub id: String,
+    pub outbox: Outbox,
+    link: Mutex<Link>,
     /// Stops the prompts that are being answered now.
     cancel: Mutex<Cancel>,
 }
 
+/// The way to the editor.
+pub struct Outbox {
+    pub editor: Editor,
+    pub capabilities: ClientCapabilities,
+    /// A permit for each update that may yet be queued.
+    pub room: Arc<Semaphore>,
+}
+
+/// The session of the store that runs now.
+#[derive(Clone)]
+struct Link {
+    host: Arc<Host>,
+    client: Client,
+    translator: Arc<Mutex<Translator>>,
+}
+
 impl Session {
-    /// Starts or resumes an agent. The editor is sent all that a resumed one has said and done.
-    pub async fn open(Opening { flags, folder, servers }: Opening, editor: Editor) -> Result<Self> {
-        let folder = Utf8PathBuf::try_from(folder).ok().filter(|folder| folder.is_absolute());
-        let folder = folder
-            .ok_or_else(|| Code::InvalidArgs.error("cwd must be an absolute path in UTF-8"))?;
-        let paths = dashr_host::paths(Some(&folder))?;
-        let updates = Arc::new(Updates::new(editor, paths.workspace.clone()));
-        let launch = Launch::new(paths, Arc::new(Permissions(updates.clone()))).await?;
-        let started = async {
-            updates.attach(&launch.ctx).await?;
-            let mounted = launch::mount(&launch, &flags).await?;
-            futures::future::join_all(servers.into_iter().map(|it| connect(&launch.ctx, it))).await;
-            launch.start_agent(&flags.context, &mounted).await
-        };
-        match started.await {
-            Ok(agent) => Ok(Self { launch, agent, updates, cancel: Mutex::default() }),
-            Err(error) => {
-                launch.close().await;
-                Err(error)
-            }
-        }
+    pub async fn open(options: Options, outbox: Outbox) -> Result<Arc<Self>> {
+        let (link, updates) = Link::open(options, &outbox.capabilities).await?;
+        let id = link.translator.lock().root.clone();
+        let session = Self { id, outbox, link: Mutex::new(link.clone()), cancel: Mutex::default() };
+        let session = Arc::new(session);
+        tokio::spawn(session.clone().forward(link, updates));
+        Ok(session)
     }
 
-    pub fn id(&self) -> &str {
-        &self.agent.id
+    /// Starts to send what happens from this launch on.
+    pub fn follow(&self) {
+        self.link().client.watch(Since::Launch);
+    }
+
+    /// Sends all that has been said and done, and then what happens.
+    pub async fn replay(&self) -> Result<()> {
+        let Link { client, translator, .. } = self.link();
+        translator.lock().is_replaying = true;
+        client.watch(Since::Seqs(BTreeMap::from([(self.id.clone(), 0)])));
+        client.ask::<Live>(Request::Status).await.map(drop)
+    }
+
+    pub fn options(&self) -> (Vec<SessionConfigOption>, Option<SessionModeState>) {
+        let Link { translator, .. } = self.link();
+        let Translator { state, models, .. } = &*translator.lock();
+        (options::config(state, models), options::modes(state))
+    }
+
+    pub async fn set(&self, option: &str, value: &str) -> Result<()> {
+        let Link { client, translator, .. } = self.link();
+        let command = options::command(&translator.lock().state, option, value)?;
+        client.ask::<Sent>(Request::Send(Input::new(command))).await?;
+        let state = client.ask(Request::State).await?;
+        let updates = translator.lock().hear(Update::State(state));
+        self.send_all(updates).await;
+        Ok(())
     }
 
     pub fn cancellation(&self) -> Cancel {
@@ -73,142 +90,142 @@ impl Session {
 
     pub fn cancel(&self) {
         std::mem::take(&mut *self.cancel.lock()).cancel();
+        self.link().client.tell(Request::Interrupt { agent: None });
     }
 
     pub async fn close(&self) {
-        self.cancel();
-        self.launch.close().await;
-    }
-
-    pub async fn announce_commands(&self) -> Result<()> {
-        let describe = |command: Command| {
-            let hint = Some(command.usage).filter(|usage| !usage.is_empty());
-            let input = hint
-                .map(|it| AvailableCommandInput::Unstructured(UnstructuredCommandInput::new(it)));
-            AvailableCommand::new(command.name, command.description).input(input)
-        };
-        let commands = self.commands().await?.into_iter().map(describe).collect();
-        self.updates
-            .send(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
-        self.updates.release_notices();
-        Ok(())
+        self.cancellation().cancel();
+        self.link().host.close(Cause::Done).await;
     }
 
     /// Answers a prompt. That lasts until the agent and all below it have nothing left to do.
-    pub async fn prompt(&self, blocks: Vec<ContentBlock>, cancel: Cancel) -> Result<StopReason> {
-        let (agents, text) = (self.launch.service::<dyn Agents>().await?, text_of(blocks)?);
-        let (first, arguments) = text.split_once(char::is_whitespace).unwrap_or((&text, ""));
-        let commands = self.commands().await?;
-        if let Some(command) = commands.iter().find(|it| first.strip_prefix('/') == Some(&it.name))
-        {
-            let invocation = Invocation::new(self.agent.clone()).with_arguments(arguments.trim());
-            match command.run.call(invocation.with_cancel(cancel.clone())).await {
-                Ok(text) if text.trim().is_empty() => {}
-                Ok(text) => self
-                    .updates
-                    .say(&fence(if command.name == "diff" { "diff" } else { "" }, &text)),
-                Err(_) if cancel.is_cancelled() => return Ok(StopReason::Cancelled),
-                Err(error) => return Err(error),
+    pub async fn prompt(
+        self: &Arc<Self>,
+        blocks: Vec<ContentBlock>,
+        cancel: Cancel,
+    ) -> Result<PromptResponse> {
+        let (Link { client, translator, .. }, prompt) = (self.link(), Prompt::of(blocks)?);
+        let outcome = self.converse(prompt.input.clone(), &cancel).await;
+        let reason = match outcome {
+            _ if cancel.is_cancelled() => {
+                // If the session is being closed, its agent has stopped already.
+                drop(client.ask::<()>(Request::Interrupt { agent: None }).await);
+                StopReason::Cancelled
             }
-            // Some commands start a turn.
-            if !agents.state(self.id()).await?.is_busy {
-                return Ok(if cancel.is_cancelled() {
-                    StopReason::Cancelled
-                } else {
-                    StopReason::EndTurn
-                });
-            }
-        } else {
-            agents.send(self.id(), Message::user(source::USER, text), Delivery::Steer).await?;
-        }
-        let outcome = agents.settled(self.id(), cancel.clone()).await;
-        if cancel.is_cancelled() {
-            // If the session is being closed, its agent has stopped already.
-            drop(agents.interrupt(self.id(), true).await);
-            return Ok(StopReason::Cancelled);
-        }
-        let outcome = outcome?;
-        match (outcome.status, outcome.error) {
-            (Status::Interrupted, _) => Ok(StopReason::Cancelled),
-            (Status::Limit, error) => {
-                error.iter().for_each(|error| self.updates.say(&error.message));
-                Ok(StopReason::MaxTurnRequests)
-            }
-            (_, Some(error)) => Err(error),
-            (_, None) => Ok(StopReason::EndTurn),
-        }
-    }
-
-    async fn commands(&self) -> Result<Vec<Command>> {
-        match self.launch.ctx.optional::<dyn Commands>().await? {
-            Some(commands) => commands.list(&self.agent.scope).await,
-            None => Ok(Vec::new()),
-        }
-    }
-}
-
-/// Mounts one of the editor's MCP servers. It is no part of the preset, so no session records it,
-/// and a failure costs only its tools.
-async fn connect(ctx: &Context, server: McpServer) {
-    let pairs = |pairs: Vec<(String, String)>| {
-        pairs.into_iter().map(|(key, value)| (key, value.into())).collect::<Map<_, _>>()
-    };
-    let (name, config) = match server {
-        McpServer::Stdio(it) => {
-            let env = pairs(it.env.into_iter().map(|it| (it.name, it.value)).collect());
-            (it.name, json!({ "command": it.command, "args": it.args, "env": env }))
-        }
-        McpServer::Http(it) => {
-            let headers = pairs(it.headers.into_iter().map(|it| (it.name, it.value)).collect());
-            (it.name, json!({ "url": it.url, "headers": headers }))
-        }
-        _ => {
-            return ctx
-                .emit(Notice::warning(
-                    "an MCP server is left out: only stdio and HTTP are supported",
-                ))
-                .await;
-        }
-    };
-    let mounted = async {
-        let plugin = dashr_sdk::linked().into_iter().find(|plugin| plugin.manifest.name == "mcp");
-        let plugin =
-            plugin.ok_or_else(|| Code::Unavailable.error("this build has no `mcp` plugin"))?;
-        ctx.mount(Mount::new(identifier(&name), plugin).with_config(config)).await?.rest().await
-    };
-    if let Err(error) = mounted.await {
-        ctx.emit(Notice::warning(format!("the MCP server {name} is left out: {error}"))).await;
-    }
-}
-
-/// A prompt as one text: the person's words, and then what they attached.
-fn text_of(blocks: Vec<ContentBlock>) -> Result<String> {
-    let (mut words, mut attached) = (String::new(), String::new());
-    let unsupported =
-        || Code::InvalidArgs.error("only text can be attached; name the file instead");
-    for block in blocks {
-        let uri = match block {
-            ContentBlock::Text(it) => {
-                words.push_str(&it.text);
-                continue;
-            }
-            ContentBlock::ResourceLink(link) => link.uri,
-            ContentBlock::Resource(it) => match it.resource {
-                EmbeddedResourceResource::TextResourceContents(it) => {
-                    attached += &format!("\n\n{}:\n{}", it.uri, fence("", &it.text));
-                    it.uri
-                }
-                _ => return Err(unsupported()),
-            },
-            _ => return Err(unsupported()),
+            outcome => self.stop_reason(outcome?).await?,
         };
-        if !words.is_empty() && !words.ends_with(char::is_whitespace) {
-            words.push(' ');
+        let (last, usage) = translator.lock().end_prompt();
+        self.send_all(last).await;
+        Ok(PromptResponse::new(reason).usage(usage))
+    }
+
+    pub async fn send(&self, update: SessionUpdate) {
+        self.outbox.room.acquire().await.into_iter().for_each(|permit| permit.forget());
+        // This fails only when the editor has gone, and then the server ends.
+        drop(
+            self.outbox.editor.send_notification(SessionNotification::new(self.id.clone(), update)),
+        );
+    }
+
+    async fn converse(self: &Arc<Self>, input: Input, cancel: &Cancel) -> Result<Outcome> {
+        let Link { client, translator, .. } = self.link();
+        if let Sent::Command(done) = client.ask_until(Request::Send(input), cancel.clone()).await? {
+            if let Some(next) = done.next {
+                self.move_to(next).await?;
+            }
+            if !done.text.trim().is_empty() {
+                let said = translator.lock().say(fence(&done.language, &done.text));
+                self.send(said).await;
+            }
+            if !done.is_busy {
+                return Ok(Outcome::new(Status::Completed));
+            }
         }
-        words.push_str(&uri);
+        Ok(client.ask_until::<Ending>(Request::Settled, cancel.clone()).await?.outcome)
     }
-    if words.trim().is_empty() {
-        return Err(Code::InvalidArgs.error("the prompt is empty"));
+
+    async fn stop_reason(&self, Outcome { status, error, .. }: Outcome) -> Result<StopReason> {
+        let Some(error) = error else {
+            let is_interrupted = status == Status::Interrupted;
+            return Ok(if is_interrupted { StopReason::Cancelled } else { StopReason::EndTurn });
+        };
+        let limit = error.data.as_ref().and_then(|data| data["limit"].as_str());
+        let reason = match (limit, Advice::of(&error).map(|advice| advice.problem)) {
+            (Some("tokens" | "output"), _) => StopReason::MaxTokens,
+            (_, Some(Problem::Declined)) => StopReason::Refusal,
+            _ if status == Status::Limit => StopReason::MaxTurnRequests,
+            _ => return Err(error),
+        };
+        let explained = self.link().translator.lock().aside(&error.message, true);
+        self.send(explained).await;
+        Ok(reason)
     }
-    Ok(words + &attached)
+
+    async fn move_to(self: &Arc<Self>, options: Options) -> Result<()> {
+        let (link, updates) = Link::open(options, &self.outbox.capabilities).await?;
+        link.client.watch(Since::Now);
+        let old = std::mem::replace(&mut *self.link.lock(), link.clone());
+        tokio::spawn(self.clone().forward(link, updates));
+        old.host.close(Cause::Done).await;
+        Ok(())
+    }
+
+    async fn forward(self: Arc<Self>, link: Link, mut updates: Updates) {
+        let mut asked = HashMap::new();
+        while let Some(update) = updates.next().await {
+            match update {
+                Update::Asked { id, question } => {
+                    let (session, client, resolved) =
+                        (self.clone(), link.client.clone(), Cancel::new());
+                    asked.insert(id, resolved.guard());
+                    tokio::spawn(async move {
+                        let answer = session.ask(question, resolved).await;
+                        client.tell(Request::Answer { question: id, answer });
+                    });
+                }
+                Update::Resolved { id } => drop(asked.remove(&id)),
+                // Requests that are under way still get their replies.
+                Update::Closed(_) => return updates.ignore(),
+                update => {
+                    let translated = link.translator.lock().hear(update);
+                    self.send_all(translated).await;
+                }
+            }
+        }
+    }
+
+    async fn send_all(&self, updates: Vec<SessionUpdate>) {
+        for update in updates {
+            self.send(update).await;
+        }
+    }
+
+    fn link(&self) -> Link {
+        self.link.lock().clone()
+    }
+}
+
+impl Link {
+    async fn open(options: Options, capabilities: &ClientCapabilities) -> Result<(Self, Updates)> {
+        let host = Host::new(options).await?;
+        let (asker, replies) = host.connect();
+        replies.ignore();
+        let started = async {
+            host.start().await?;
+            let (status, state) =
+                (asker.ask(Request::Status).await?, asker.ask(Request::State).await?);
+            let models = asker.ask(Request::Models).await.unwrap_or_default();
+            Ok(Translator::new(status, state, models, capabilities))
+        };
+        match started.await {
+            Ok(translator) => {
+                let (client, updates) = host.connect();
+                Ok((Self { host, client, translator: Arc::new(Mutex::new(translator)) }, updates))
+            }
+            Err(error) => {
+                host.close(Cause::Stopped).await;
+                Err(error)
+            }
+        }
+    }
 }

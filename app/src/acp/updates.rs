@@ -1,256 +1,252 @@
-//! The root agent's events as `session/update` notifications.
+//! The host's updates as those of `session/update`.
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use agent_client_protocol::v1::schema::{
-    ContentChunk, Diff, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionNotification,
-    SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus, ToolCallUpdate,
-    ToolCallUpdateFields, ToolKind, UsageUpdate,
+    self as acp, AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate,
+    ClientCapabilities, ConfigOptionUpdate, ContentChunk, Cost, CurrentModeUpdate, NoticeSeverity,
+    Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate, ToolCallUpdate,
+    UnstructuredCommandInput, UsageUpdate,
 };
-use dashr_sdk::agents::events::{Started, Streamed};
-use dashr_sdk::agents::records::{AssistantMessage, RequestHeader};
-use dashr_sdk::llm::Delta;
+use dashr_host::protocol::{CommandInfo, State, Status, Update, total};
+use dashr_sdk::agents::records::{AssistantMessage, StepEnd, TurnEnd};
+use dashr_sdk::llm::{Delta, Model, Usage};
 use dashr_sdk::planning::{Todo, TodoStatus, Todos};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Appended, Logged, Query};
-use dashr_sdk::user::Notice;
-use parking_lot::Mutex;
+use dashr_sdk::sessions::{Logged, Record};
+use dashr_sdk::user::{Notice, Printed};
+use dashr_transcript::{Call, Item, Reader, Tail};
 
-use super::Editor;
+use super::{calls, options};
 use crate::diagnostics;
-use dashr_transcript::export::fence;
-use dashr_transcript::{Call, CallOutcome, Item, Nested, Reader};
 
 /// How many of a step's nested calls are shown, not counting those that changed a file.
 const NESTED_CALLS: usize = 20;
-
-pub struct Updates {
-    pub editor: Editor,
-    workspace: Utf8PathBuf,
-    session: OnceLock<String>,
-    /// Models reuse the ids of calls, so the editor is given others.
-    calls: AtomicU64,
-    /// Warnings from before the editor knew of the session.
-    held: Mutex<Option<Vec<String>>>,
-    state: Mutex<State>,
-}
+const TAIL_LINES: usize = 20;
 
 #[derive(Default)]
-struct State {
+pub struct Translator {
+    pub root: String,
+    pub state: State,
+    pub models: Vec<Model>,
+    /// Whether the events are of the past, so that the person's own words are news to the editor.
+    pub is_replaying: bool,
+    workspace: Utf8PathBuf,
+    takes_notices: bool,
+    commands: Vec<CommandInfo>,
+    spent: HashMap<String, Usage>,
+    /// The size of the context, and the usage that the editor was last told with it.
+    context: u64,
+    told: Usage,
     reader: Reader,
-    /// The editor's id for each running call.
-    running: HashMap<String, String>,
+    reply: Reply,
+    /// Whether the model's last act was to speak, so that its words may be the answer.
+    has_spoken: bool,
+    /// Each running call with the editor's id for it, and what the newest has printed.
+    running: Vec<(Arc<Call>, String)>,
+    tail: Tail,
     nested: usize,
-    has_streamed_words: bool,
-    has_streamed_thinking: bool,
-    context_window: u64,
 }
 
-impl Updates {
-    pub fn new(editor: Editor, workspace: Utf8PathBuf) -> Self {
-        let held = Mutex::new(Some(Vec::new()));
+/// What the editor has had of the reply that is arriving.
+#[derive(Default)]
+struct Reply {
+    id: Option<String>,
+    words: String,
+    thinking: String,
+}
+
+impl Translator {
+    pub fn new(
+        status: Status,
+        state: State,
+        models: Vec<Model>,
+        editor: &ClientCapabilities,
+    ) -> Self {
+        let takes_notices = editor.session.as_ref().is_some_and(|it| it.notices.is_some());
         Self {
-            editor,
-            workspace,
-            session: OnceLock::new(),
-            calls: AtomicU64::new(0),
-            held,
-            state: Mutex::default(),
+            root: status.id,
+            workspace: status.cwd,
+            state,
+            models,
+            takes_notices,
+            ..Self::default()
         }
     }
 
-    pub async fn attach(self: &Arc<Self>, ctx: &Context) -> Result<()> {
-        ctx.ordered(i32::MIN).on(self.clone(), Self::started).await?;
-        ctx.on(self.clone(), Self::appended).await?;
-        ctx.on(self.clone(), Self::streamed).await?;
-        ctx.on(self.clone(), Self::noticed).await.map(drop)
-    }
-
-    /// The session's id, once its agent has started.
-    pub fn session(&self) -> Option<&str> {
-        self.session.get().map(String::as_str)
-    }
-
-    pub fn next_id(&self) -> String {
-        format!("call-{}", self.calls.fetch_add(1, Ordering::Relaxed))
-    }
-
-    pub fn send(&self, update: SessionUpdate) {
-        let Some(session) = self.session() else { return };
-        // This fails only when the editor has gone, and then the server ends.
-        drop(self.editor.send_notification(SessionNotification::new(session.to_owned(), update)));
-    }
-
-    /// A paragraph from DASHR itself, among the agent's words.
-    pub fn say(&self, text: &str) {
-        self.send(SessionUpdate::AgentMessageChunk(chunk(format!("\n\n{text}\n\n"))));
-    }
-
-    pub fn release_notices(&self) {
-        self.held.lock().take().into_iter().flatten().for_each(|text| self.say(&text));
-    }
-
-    async fn started(self: Arc<Self>, Started { agent, .. }: Started) -> Result<()> {
-        if agent.parent.is_none() {
-            let past = agent.session.read(Query::new()).await?;
-            self.session.get_or_init(|| agent.id);
-            past.iter().for_each(|event| self.read(event, true));
-        }
-        Ok(())
-    }
-
-    async fn appended(self: Arc<Self>, Appended { session, event, .. }: Appended) -> Result<()> {
-        if self.session() == Some(&session) {
-            self.read(&event, false);
-        }
-        Ok(())
-    }
-
-    async fn streamed(self: Arc<Self>, Streamed { agent, delta, .. }: Streamed) -> Result<()> {
-        let mut state = self.state.lock();
-        match delta {
-            _ if self.session() != Some(&agent) => {}
-            Delta::Start => {
-                state.has_streamed_thinking = false;
-                if std::mem::take(&mut state.has_streamed_words) {
-                    self.say("*That reply broke off, and starts again.*");
-                }
+    pub fn hear(&mut self, update: Update) -> Vec<SessionUpdate> {
+        match update {
+            Update::Agent(member) => {
+                self.root =
+                    if member.parent.is_none() { member.id.clone() } else { self.root.clone() };
+                self.spent.insert(member.id, member.usage);
             }
-            Delta::Text(text) => {
-                state.has_streamed_words = true;
-                self.send(SessionUpdate::AgentMessageChunk(chunk(text)));
-            }
-            Delta::Reasoning(text) => {
-                state.has_streamed_thinking = true;
-                self.send(SessionUpdate::AgentThoughtChunk(chunk(text)));
-            }
+            Update::CaughtUp => self.is_replaying = false,
+            Update::Logged { agent, event } if agent == self.root => return self.read(&event),
+            Update::Delta { agent, delta } if agent == self.root => return self.delta(delta),
+            Update::Printed(printed) if printed.agent == self.root => return self.printed(printed),
+            Update::State(state) => return self.restate(*state),
+            Update::Notice(notice) => return vec![self.notice(&notice)],
             _ => {}
         }
-        Ok(())
+        Vec::new()
     }
 
-    async fn noticed(self: Arc<Self>, Notice { text, is_warning, .. }: Notice) -> Result<()> {
-        diagnostics::line(&text);
-        match &mut *self.held.lock() {
-            Some(held) => held.extend(is_warning.then_some(text)),
-            None if is_warning => self.say(&text),
-            None => self.send(SessionUpdate::AgentThoughtChunk(chunk(format!("\n\n{text}\n\n")))),
-        }
-        Ok(())
+    /// What children have spent since the root's last step, and the tokens of the whole session.
+    pub fn end_prompt(&mut self) -> (Vec<SessionUpdate>, acp::Usage) {
+        self.has_spoken = false;
+        let usage = self.usage();
+        let tokens = acp::Usage::new(usage.total(), usage.input, usage.output)
+            .cached_read_tokens(usage.cache_read)
+            .cached_write_tokens(usage.cache_write);
+        ((usage != self.told).then(|| self.usage_update()).into_iter().collect(), tokens)
     }
 
-    fn read(&self, event: &Logged, is_past: bool) {
-        let state = &mut *self.state.lock();
-        for item in state.reader.read(event) {
-            let update = match item {
-                Item::Request(text) if is_past => SessionUpdate::UserMessageChunk(chunk(text)),
-                Item::Thinking(text) if !state.has_streamed_thinking => {
-                    SessionUpdate::AgentThoughtChunk(chunk(text))
-                }
-                Item::Answer(text) if !state.has_streamed_words => {
-                    SessionUpdate::AgentMessageChunk(chunk(text))
-                }
-                Item::Call(call) => {
-                    let id = self.next_id();
-                    state.running.insert(call.id.clone(), id.clone());
-                    SessionUpdate::ToolCall(
-                        self.describe(id, &call).status(ToolCallStatus::InProgress),
-                    )
-                }
-                Item::Nested(nested) if nested.diff.is_some() || state.nested < NESTED_CALLS => {
-                    state.nested += 1;
-                    SessionUpdate::ToolCall(self.describe_nested(&nested))
-                }
-                Item::Result(outcome) => {
-                    let Some(id) = state.running.remove(&outcome.call.id) else { continue };
-                    SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id, self.conclude(&outcome)))
-                }
-                _ => continue,
-            };
-            self.send(update);
-        }
-        if let Some(RequestHeader { context_window, .. }) = event.entry.record() {
-            state.context_window = context_window;
-        }
-        if let Some(AssistantMessage { usage, .. }) = event.entry.record() {
-            (state.has_streamed_words, state.has_streamed_thinking, state.nested) =
-                (false, false, 0);
-            if let Some(usage) = usage {
-                self.send(SessionUpdate::UsageUpdate(UsageUpdate::new(
-                    usage.total(),
-                    state.context_window,
-                )));
+    /// A message of DASHR's own, among the agent's.
+    pub fn say(&self, text: String) -> SessionUpdate {
+        SessionUpdate::AgentMessageChunk(chunk(format!("\n\n{text}\n\n"), calls::new_id()))
+    }
+
+    /// Words of DASHR's own that no client can take for the agent's answer.
+    pub fn aside(&self, text: &str, is_warning: bool) -> SessionUpdate {
+        let severity = if is_warning { NoticeSeverity::Warning } else { NoticeSeverity::Info };
+        match self.takes_notices {
+            true => SessionUpdate::Notice(acp::Notice::new(severity, text)),
+            false => {
+                SessionUpdate::AgentThoughtChunk(chunk(format!("\n\n{text}\n\n"), calls::new_id()))
             }
         }
-        if let Some(Todos { todos, .. }) = event.entry.record() {
-            self.send(SessionUpdate::Plan(Plan::new(todos.into_iter().map(plan_entry).collect())));
+    }
+
+    fn notice(&self, notice: &Notice) -> SessionUpdate {
+        diagnostics::notice(notice);
+        match notice.is_warning && !self.takes_notices && !self.has_spoken {
+            true => self.say(notice.text.clone()),
+            false => self.aside(&notice.text, notice.is_warning),
         }
     }
 
-    fn describe(&self, id: String, call: &Call) -> ToolCall {
-        let path = call.arguments["file_path"].as_str().map(|path| self.workspace.join(path));
-        ToolCall::new(id, call.title())
-            .kind(kind(&call.name))
-            .content(self.source(call, None).into_iter().collect())
-            .locations(path.map(ToolCallLocation::new).into_iter().collect())
-            .raw_input(call.arguments.clone())
+    fn delta(&mut self, delta: Delta) -> Vec<SessionUpdate> {
+        match delta {
+            Delta::Start if std::mem::take(&mut self.reply).words.is_empty() => Vec::new(),
+            Delta::Start => vec![self.say("*That reply broke off, and starts again.*".into())],
+            Delta::Text(text) => vec![self.words(text)],
+            Delta::Reasoning(text) => vec![self.thinking(text)],
+            _ => Vec::new(),
+        }
     }
 
-    fn describe_nested(&self, nested: &Nested) -> ToolCall {
-        // A cell may have changed its folder, so only the log knows which file was meant.
-        let paths = nested.files.iter().map(|file| file.path.as_path());
-        let content = match &nested.failure {
-            Some(failure) => Some(fence("", failure).into()),
-            None => self.source(&nested.call, paths.clone().next()),
+    fn words(&mut self, text: String) -> SessionUpdate {
+        self.reply.words += &text;
+        self.has_spoken = true;
+        let id = self.reply.id.get_or_insert_with(calls::new_id);
+        SessionUpdate::AgentMessageChunk(chunk(text, id.clone()))
+    }
+
+    fn thinking(&mut self, text: String) -> SessionUpdate {
+        self.reply.thinking += &text;
+        let id = self.reply.id.get_or_insert_with(calls::new_id);
+        SessionUpdate::AgentThoughtChunk(chunk(text, format!("{id}-thinking")))
+    }
+
+    fn printed(&mut self, Printed { text, .. }: Printed) -> Vec<SessionUpdate> {
+        let Some((call, id)) = self.running.last().filter(|_| !text.is_empty()) else {
+            return Vec::new();
         };
-        let content = content.or_else(|| Some(fence("diff", nested.diff.as_ref()?).into()));
-        ToolCall::new(self.next_id(), nested.title())
-            .kind(kind(&nested.call.name))
-            .status(status(nested.failure.is_some()))
-            .content(content.into_iter().collect())
-            .locations(paths.map(ToolCallLocation::new).collect())
-            .raw_input(nested.call.arguments.clone())
+        self.tail.push(&text);
+        let fields = calls::running(call, &self.tail.lines(TAIL_LINES).join("\n"));
+        vec![SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.clone(), fields))]
     }
 
-    fn conclude(
-        &self,
-        CallOutcome { call, text, is_error, .. }: &CallOutcome,
-    ) -> ToolCallUpdateFields {
-        let content = self.source(call, None).into_iter().chain([fence("", text).into()]);
-        ToolCallUpdateFields::new().status(status(*is_error)).content(content.collect::<Vec<_>>())
-    }
-
-    /// A cell's code, or an edit's diff.
-    fn source(&self, call: &Call, path: Option<&Utf8Path>) -> Option<ToolCallContent> {
-        if let Some(code) = call.code() {
-            return Some(fence("python", code).into());
+    fn read(&mut self, event: &Logged) -> Vec<SessionUpdate> {
+        let (entry, items) = (&event.entry, self.reader.read(event));
+        let mut updates: Vec<_> = items.into_iter().filter_map(|item| self.item(item)).collect();
+        if [AssistantMessage::TYPE, TurnEnd::TYPE].contains(&entry.kind.as_str()) {
+            (self.reply, self.nested) = (Reply::default(), 0);
         }
-        let change = call.change()?;
-        let path = self.workspace.join(path.unwrap_or(change.path.into()));
-        Some(Diff::new(path, change.new).old_text(change.old.map(str::to_owned)).into())
+        if let Some(AssistantMessage { usage: Some(usage), .. }) = entry.record() {
+            self.context = usage.total();
+        }
+        // Some clients end a step at each of these, so it follows the step's calls.
+        if entry.kind == StepEnd::TYPE && self.context > 0 {
+            updates.push(self.usage_update());
+        }
+        if let Some(Todos { todos, .. }) = entry.record() {
+            updates
+                .push(SessionUpdate::Plan(Plan::new(todos.into_iter().map(plan_entry).collect())));
+        }
+        updates
+    }
+
+    fn item(&mut self, item: Item) -> Option<SessionUpdate> {
+        let unsent = |whole: &str, sent: &str| {
+            whole.strip_prefix(sent).filter(|rest| !rest.is_empty()).map(str::to_owned)
+        };
+        Some(match item {
+            Item::Request(text) if self.is_replaying => {
+                SessionUpdate::UserMessageChunk(chunk(text, calls::new_id()))
+            }
+            Item::Thinking(whole) => self.thinking(unsent(&whole, &self.reply.thinking)?),
+            Item::Answer(whole) => self.words(unsent(&whole, &self.reply.words)?),
+            Item::Call(call) => {
+                let id = calls::new_id();
+                self.running.push((call.clone(), id.clone()));
+                (self.has_spoken, self.tail) = (false, Tail::default());
+                SessionUpdate::ToolCall(calls::started(id, &call, &self.workspace))
+            }
+            Item::Nested(nested) if !nested.changes.is_empty() || self.nested < NESTED_CALLS => {
+                self.nested += 1;
+                SessionUpdate::ToolCall(calls::nested(&nested, &self.workspace))
+            }
+            Item::Result(outcome) => {
+                let at = self.running.iter().position(|(call, _)| call.id == outcome.call.id)?;
+                let fields = calls::ended(&outcome, &self.workspace);
+                SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(
+                    self.running.remove(at).1,
+                    fields,
+                ))
+            }
+            _ => return None,
+        })
+    }
+
+    fn restate(&mut self, state: State) -> Vec<SessionUpdate> {
+        let (old, mut updates) = (std::mem::replace(&mut self.state, state), Vec::new());
+        if self.commands != self.state.commands {
+            self.commands.clone_from(&self.state.commands);
+            let commands = self.commands.iter().cloned().map(command).collect();
+            updates.push(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(
+                commands,
+            )));
+        }
+        if (&old.model, old.is_plan_mode) != (&self.state.model, self.state.is_plan_mode) {
+            let options = options::config(&self.state, &self.models);
+            updates.push(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(options)));
+        }
+        let mode = options::mode(&self.state).filter(|mode| Some(*mode) != options::mode(&old));
+        updates.extend(mode.map(|it| SessionUpdate::CurrentModeUpdate(CurrentModeUpdate::new(it))));
+        updates
+    }
+
+    fn usage(&self) -> Usage {
+        total(self.spent.values().chain([&self.state.earlier]))
+    }
+
+    fn usage_update(&mut self) -> SessionUpdate {
+        self.told = self.usage();
+        let window = self.state.model.as_ref().map_or(0, |model| model.context_window);
+        let cost = self.told.cost.map(|cost| Cost::new(cost.into(), "USD"));
+        SessionUpdate::UsageUpdate(UsageUpdate::new(self.context, window).cost(cost))
     }
 }
 
-fn chunk(text: String) -> ContentChunk {
-    ContentChunk::new(text.into())
+fn chunk(text: String, id: String) -> ContentChunk {
+    ContentChunk::new(text.into()).message_id(acp::MessageId::new(id))
 }
 
-fn status(has_failed: bool) -> ToolCallStatus {
-    if has_failed { ToolCallStatus::Failed } else { ToolCallStatus::Completed }
-}
-
-fn kind(tool: &str) -> ToolKind {
-    match tool {
-        "read" | "read_image" | "skill" => ToolKind::Read,
-        "edit" | "write" => ToolKind::Edit,
-        "glob" | "grep" | "recall" | "web_search" => ToolKind::Search,
-        "ipython" | "bash" => ToolKind::Execute,
-        "web_fetch" => ToolKind::Fetch,
-        "todo_write" => ToolKind::Think,
-        _ => ToolKind::Other,
-    }
+fn command(CommandInfo { name, usage, description }: CommandInfo) -> AvailableCommand {
+    let hint = Some(usage).filter(|usage| !usage.is_empty()).map(UnstructuredCommandInput::new);
+    AvailableCommand::new(name, description).input(hint.map(AvailableCommandInput::Unstructured))
 }
 
 fn plan_entry(todo: Todo) -> PlanEntry {

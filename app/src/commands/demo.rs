@@ -4,12 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use camino::Utf8Path;
-use dashr_sdk::Cancel;
 
 use crate::diagnostics;
 use crate::flags::Flags;
-use crate::launch;
-use crate::run::{self, Detail, Progress, Task};
+use crate::run::{self, Style, Task};
 
 macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../demo/", $path)))),*] };
@@ -51,14 +49,10 @@ pub async fn run() -> Result<ExitCode> {
         "This demo's model is scripted: its replies are canned, and no key is needed. The kernel,\n\
          the tools, the sandbox and every result are real.\n\n> {TASK}\n"
     ));
-    let launch = launch::headless(paths).await?;
-    Progress::attach(&launch.ctx, Detail::Cells).await?;
-    let ending =
-        run::perform(&launch, &flags, async { Ok(Task::new(TASK)) }, None, &Cancel::new()).await?;
-    if ending.outcome.error.is_none() {
-        diagnostics::line("");
-        run::print_answer(&ending.outcome.text)?;
+    let task = async { Ok(Task::new(TASK)) };
+    let code = run::perform(flags.options(paths)?, task, Style::Cells, None).await?;
+    if code == ExitCode::SUCCESS {
         diagnostics::line("\nFor a real model, run `dashr login PROVIDER` and then `dashr`.");
     }
-    Ok(ending.exit_code())
+    Ok(code)
 }

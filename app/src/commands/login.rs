@@ -133,27 +133,47 @@ fn ask_for_key(account: &Account) -> Result<Option<String>> {
     Ok(Some(key).filter(|key| !has_browser || !key.trim().is_empty()))
 }
 
-fn terminal_browser(is_remote: bool) -> Browser {
-    let is_elsewhere = is_remote || std::env::var_os("SSH_CONNECTION").is_some();
-    let open = Callback::with(is_elsewhere, |is_elsewhere, page: String| async move {
-        diagnostics::line(format_args!(
-            "Sign in on this page:\n\n  {page}\n\nIf it ends with a code, or at an address that \
-             does not load, paste that here."
-        ));
+/// The person's side of a sign-in, given a way to tell them something and one to read what they
+/// paste.
+pub fn browser(
+    is_remote: bool,
+    say: Callback<String, ()>,
+    pasted: Callback<(), String>,
+) -> Browser {
+    let is_elsewhere = is_remote || is_over_ssh();
+    let open = Callback::with(say, move |say, page: String| async move {
         if !is_elsewhere {
             open_page(&page);
         }
+        say.call(format!(
+            "Sign in on this page:\n\n  {page}\n\nIf it ends with a code, or at an address that \
+             does not load, paste that here."
+        ))
+        .await
+    });
+    Browser::new(open, pasted).with_is_elsewhere(is_elsewhere)
+}
+
+fn terminal_browser(is_remote: bool) -> Browser {
+    let say = Callback::new(|text: String| async move {
+        diagnostics::line(text);
         Ok(())
     });
-    let pasted = Callback::with(is_elsewhere, |is_elsewhere, ()| async move {
+    let pasted = Callback::new(move |()| async move {
         match tokio::task::spawn_blocking(read_line).await? {
             Some(line) => Ok(line),
-            None if is_elsewhere => Err(usage("nothing was pasted, so nothing was stored")),
+            None if is_remote || is_over_ssh() => {
+                Err(usage("nothing was pasted, so nothing was stored"))
+            }
             // With no input, only the browser can answer.
             None => std::future::pending().await,
         }
     });
-    Browser::new(open, pasted).with_is_elsewhere(is_elsewhere)
+    browser(is_remote, say, pasted)
+}
+
+fn is_over_ssh() -> bool {
+    std::env::var_os("SSH_CONNECTION").is_some()
 }
 
 /// If there is no browser, the person still has the address.

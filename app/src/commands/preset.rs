@@ -72,6 +72,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Command::Show(chosen) => stdout::write(chosen.plan(&paths).await?.show()?.as_bytes())?,
         Command::Check(chosen) => {
             let plan = chosen.plan(&paths).await?;
+            plan.warnings().iter().for_each(|it| diagnostics::line(format_args!("warning: {it}")));
             stdout::line(format!("`{}` is valid: {} rows", plan.name(), plan.rows().len()))?;
         }
         Command::New { name, extends } => new(&paths, &name, &extends)?,

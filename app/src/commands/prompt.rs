@@ -29,7 +29,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn print(launch: &Launch, args: &Args) -> Result<()> {
-    launch::mount(&launch, &args.flags).await?;
+    let mut options = args.flags.options(launch.paths.clone())?;
+    dashr_host::stored::adopt(&mut options).await?;
+    launch.mount(&options.choice).await?;
     let scope = launch.ctx.scope();
     let system = launch.service::<dyn Prompt>().await?.system(scope).await?;
     let tools = launch.service::<dyn Tools>().await?.wire(scope).await?;

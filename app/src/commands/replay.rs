@@ -9,10 +9,11 @@ use std::process::ExitCode;
 
 use dashr_distro::{Override, Plan};
 use dashr_sdk::Service;
+use dashr_sdk::agents::Start;
 use dashr_sdk::checkpoints::Checkpoints;
 use dashr_sdk::host::Paths;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Header, Sessions};
+use dashr_sdk::sessions::{Header, NewSession, Sessions};
 
 use self::player::Player;
 use self::recording::Recording;
@@ -23,7 +24,7 @@ use crate::flags::Flags;
 use crate::launch;
 use crate::run::Signals;
 use dashr_host::Binding;
-use dashr_host::{Launch, Mounted};
+use dashr_host::Launch;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -135,7 +136,11 @@ async fn play(
 ) -> Result<Report> {
     launch.apply(&plan).await?;
     let player = Player::attach(launch, recordings, here).await?;
-    let agent = launch.start_agent(&flags.context, &Mounted { plan, resumed: None }).await?;
+    let start = Start::new().with_session(NewSession::new().with_preset(plan.record()));
+    let agent = launch.start_agent(start).await?;
+    for binding in &flags.context {
+        binding.give(&launch.ctx, &agent).await?;
+    }
     player.play(&agent).await?;
     player.report(&*launch.service::<dyn Sessions>().await?).await
 }

@@ -3,12 +3,12 @@
 use std::io::{IsTerminal, Read, Write};
 use std::time::Duration;
 
-use dashr_sdk::agents::Agent;
+use dashr_host::protocol::{Request, Status};
+use dashr_host::{Binding, Client};
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::{self, Undecodable};
 
 use crate::diagnostics::{self, usage};
-use dashr_host::Binding;
 
 /// Piped input that is longer than this becomes a variable, and stays out of the context.
 const MAX_INLINE: usize = 50_000;
@@ -17,7 +17,7 @@ const MAX_PROMPT: usize = 16 << 20;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Task {
-    text: String,
+    pub text: String,
     /// The start of piped input that is too long for the prompt. The rest is still unread.
     overflow: Option<Vec<u8>>,
 }
@@ -60,9 +60,9 @@ impl Task {
     }
 
     /// Gives the agent any long input, and returns the text of the request.
-    pub async fn hand_over(self, ctx: &Context, agent: &Agent) -> Result<String> {
+    pub async fn hand_over(self, client: &Client) -> Result<String> {
         let Some(start) = self.overflow else { return Ok(self.text) };
-        let folder = agent.folder.clone();
+        let Status { folder, .. } = client.ask(Request::Status).await?;
         let save = move || {
             let mut file =
                 tempfile::Builder::new().prefix("stdin-").suffix(".txt").tempfile_in(folder)?;
@@ -73,9 +73,16 @@ impl Task {
         let saved = tokio::task::spawn_blocking(save).await?;
         let path = saved
             .map_err(|error| Code::Failed.error(format!("cannot save the piped input: {error}")))?;
-        Binding { name: "stdin".into(), path }.give(ctx, agent).await?;
+        client.ask::<()>(Request::Bind(Binding { name: "stdin".into(), path })).await?;
         Ok(self.text)
     }
+}
+
+/// The JSON in the file of `--output-schema`.
+pub fn schema(path: &str) -> Result<Value, String> {
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read it: {error}"))?;
+    let text = text::decode(&bytes).map_err(|error| error.to_string())?;
+    text.parse().map_err(|error| format!("it is not JSON: {error}"))
 }
 
 /// Reads to the end, or to one byte past `limit`.

@@ -3,7 +3,7 @@
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub const INTERRUPT: u8 = 2;
-const HANG_UP: u8 = 1;
+pub const HANG_UP: u8 = 1;
 const TERMINATE: u8 = 15;
 
 pub struct Signals {

@@ -1,199 +1,243 @@
-//! Carries out the person's orders through the services of the session in front.
+//! Carries out the person's orders, as a client of the session in front.
 
-mod commands;
-mod listen;
-mod rewind;
 mod welcome;
 
-use std::panic::AssertUnwindSafe;
+use std::collections::HashMap;
 
-use dashr_sdk::agents::{Agent, Agents};
-use dashr_sdk::commands::{Commands, Invocation};
+use dashr_host::protocol::{Cause, Commanded, Request, Sent, Since, Status, Update};
+use dashr_host::{Client, Options, Updates, background};
+use dashr_sdk::CancelGuard;
 use dashr_sdk::host::Paths;
-use dashr_sdk::llm::Model;
-use dashr_sdk::message::{Message, source};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::Sessions;
-use dashr_sdk::user::Notice;
-use futures::FutureExt;
-use tokio::sync::{Notify, mpsc};
+use dashr_sdk::sessions::Header;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
 
-use super::news::{News, Order, Ui};
+use super::news::{News, Order, Parting, Ui};
 use crate::flags::Flags;
-use crate::launch;
-use dashr_host::{Launch, Mounted};
+
+/// Enough events for all the items that the view keeps, and few enough to attach at once.
+const PAST_EVENTS: u64 = 1500;
+
+/// Which session comes first.
+pub enum Opening {
+    Flags(Box<Flags>),
+    Attach(Header),
+}
 
 /// What follows once the UI has closed.
 pub enum Ending {
-    Quit,
+    /// A line for the person, unless it is empty.
+    Parted(String),
     Demo,
 }
 
 pub struct Driver {
-    paths: Paths,
     ui: Ui,
-    /// The command line, less what applied to the first session alone.
-    flags: Flags,
-    front: Front,
-    /// What `/model` chose.
-    model: Option<Model>,
-    launches: Launches,
+    id: String,
+    client: Client,
+    updates: Updates,
+    /// Dropping one withdraws that question from the view.
+    asked: HashMap<u64, CancelGuard>,
+    /// What is under way, as nothing may keep the driver from reading updates.
+    tasks: JoinSet<Next>,
+    is_empty: bool,
 }
 
-/// The session in front.
-struct Front {
-    launch: Arc<Launch>,
-    mounted: Mounted,
-    agent: Agent,
-    /// Has the view's facts gathered again.
-    refresh: Arc<Notify>,
-    /// Whether its preset came from its own record, and not from a file.
-    has_recorded_preset: bool,
+/// What a task leaves for the driver to do.
+enum Next {
+    Nothing,
+    Finish(Result<Box<Commanded>>),
+    Part(Parting),
 }
-
-/// Every launch that has not been closed, so that quitting at any moment closes them all.
-#[derive(Clone, Default)]
-struct Launches(Arc<parking_lot::Mutex<Vec<Arc<Launch>>>>);
 
 impl Driver {
-    /// Serves until `quit` fires or the first session cannot start, and then closes everything.
+    /// Serves until the view or the person says how to part, or the session ends.
     pub async fn run(
         paths: Paths,
-        flags: Flags,
+        opening: Opening,
         ui: Ui,
         orders: mpsc::Receiver<Order>,
-        quit: Cancel,
+        mut parted: oneshot::Receiver<Parting>,
     ) -> Result<Ending> {
-        let launches = Launches::default();
-        let serving =
-            AssertUnwindSafe(Self::serve(paths, flags, &ui, orders, &launches)).catch_unwind();
-        let ending = match quit.run(serving).await {
-            Ok(Ok(ending)) => ending,
-            Ok(Err(_)) => {
-                Err(Code::Panic.error("dashr has a bug; please report it with DASHR_LOG=error"))
+        let opened = tokio::select! {
+            opened = Self::open(&paths, opening, &ui) => opened,
+            _ = &mut parted => return Ok(Ending::Parted(String::new())),
+        };
+        let mut driver = match opened {
+            Ok(Ok(driver)) => driver,
+            other => {
+                ui.tell(News::Closed).await;
+                return other.map(|other| other.err().unwrap_or(Ending::Demo));
             }
-            Err(_) => Ok(Ending::Quit),
+        };
+        let parting = tokio::select! {
+            parting = driver.serve(orders) => parting,
+            parting = parted => Ok(parting.unwrap_or(Parting::Detach)),
         };
         ui.tell(News::Closed).await;
-        launches.close_all_but(None).await;
-        ending
+        Ok(Ending::Parted(driver.part(parting?).await))
     }
 
-    async fn serve(
-        paths: Paths,
-        mut flags: Flags,
-        ui: &Ui,
-        mut orders: mpsc::Receiver<Order>,
-        launches: &Launches,
-    ) -> Result<Ending> {
-        let front = loop {
-            match Front::open(&paths, &flags, ui, launches).await {
-                Ok(front) => break front,
+    /// The driver of the first session, unless the person chooses something else.
+    async fn open(paths: &Paths, opening: Opening, ui: &Ui) -> Result<Result<Self, Ending>> {
+        let mut flags = match opening {
+            Opening::Flags(flags) => flags,
+            Opening::Attach(header) => {
+                let (client, updates) = background::join_or_restart(paths, &header).await?;
+                return Self::new(ui, client, updates).await.map(Ok);
+            }
+        };
+        loop {
+            let options = Options { is_attended: true, ..flags.options(paths.clone())? };
+            match Self::start(ui, options).await {
+                Ok(driver) => return Ok(Ok(driver)),
                 Err(error) => {
-                    launches.close_all_but(None).await;
-                    if let Some(ending) = welcome::mend(error, &paths, &mut flags, ui).await? {
-                        return Ok(ending);
+                    if let Some(ending) = welcome::mend(error, paths, &mut flags, ui).await? {
+                        return Ok(Err(ending));
                     }
                 }
             }
-        };
-        let flags = Flags { resume: None, continue_last: false, context: Vec::new(), ..flags };
-        let mut driver =
-            Self { paths, ui: ui.clone(), flags, front, model: None, launches: launches.clone() };
-        while let Some(order) = orders.recv().await {
-            if let Err(error) = driver.obey(order).await {
-                ui.tell(News::Notice(Notice::warning(error.message))).await;
-            }
         }
-        Ok(Ending::Quit)
     }
 
-    async fn obey(&mut self, order: Order) -> Result<()> {
+    async fn start(ui: &Ui, options: Options) -> Result<Self> {
+        let (client, updates, was_live) = background::join_or_start(options).await?;
+        if was_live {
+            ui.say("That session is live, and keeps the model and flags that it has.").await;
+        }
+        Self::new(ui, client, updates).await
+    }
+
+    async fn new(ui: &Ui, client: Client, mut updates: Updates) -> Result<Self> {
+        let Status { id, cwd, .. } = updates.until(client.ask(Request::Status)).await?;
+        ui.tell(News::Opened(cwd)).await;
+        client.watch(Since::Recent(PAST_EVENTS));
+        let (asked, tasks) = (HashMap::new(), JoinSet::new());
+        Ok(Self { ui: ui.clone(), id, client, updates, asked, tasks, is_empty: true })
+    }
+
+    async fn serve(&mut self, mut orders: mpsc::Receiver<Order>) -> Result<Parting> {
+        loop {
+            tokio::select! {
+                biased;
+                Some(order) = orders.recv() => self.obey(order),
+                Some(next) = self.tasks.join_next() => match next? {
+                    Next::Nothing => {}
+                    Next::Finish(done) => self.finish(done).await,
+                    Next::Part(parting) => return Ok(parting),
+                },
+                update = self.updates.next() => match update {
+                    Some(Update::Closed(_)) => return Ok(Parting::Quit),
+                    Some(update) => self.hear(update).await,
+                    None => {
+                        let id = &self.id;
+                        return Err(Code::Failed.error(format!(
+                            "the session's process has died; `dashr --resume {id}` goes on"
+                        )));
+                    }
+                },
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        let ui = self.ui.clone();
         match order {
-            Order::Send(text, delivery) => {
-                let message = Message::user(source::USER, text);
-                self.agents().await?.send(&self.front.agent.id, message, delivery).await?;
+            Order::Send(input) => {
+                let sent = self.client.ask::<Sent>(Request::Send(input));
+                self.tasks.spawn(async move {
+                    if let Err(error) = sent.await {
+                        ui.warn(error.message).await;
+                    }
+                    Next::Nothing
+                });
             }
-            // The inbox is kept, as a child's report may be in it.
-            Order::Interrupt => self.agents().await?.interrupt(&self.front.agent.id, true).await?,
-            Order::Command { name, arguments, .. } if commands::is_own(&name) => {
-                let outcome = self.own_command(&name, &arguments).await;
-                self.front.refresh.notify_one();
-                self.ui.tell(News::Done(outcome)).await;
+            Order::Command(input, cancel) => {
+                let sent = self.client.ask_until(Request::Send(input), cancel);
+                self.tasks.spawn(async move {
+                    Next::Finish(sent.await.map(|sent| match sent {
+                        Sent::Command(done) => done,
+                        Sent::Queued(_) => Box::default(),
+                    }))
+                });
             }
-            Order::Command { name, arguments, cancel } => {
-                let Front { launch, agent, refresh, .. } = &self.front;
-                let invocation =
-                    Invocation::new(agent.clone()).with_arguments(arguments).with_cancel(cancel);
-                let (running, ui, refresh) = (launch.clone(), self.ui.clone(), refresh.clone());
-                // It may take long, and the person can still steer meanwhile.
-                let task = async move {
-                    let outcome = plugin_command(&running, &name, invocation).await;
-                    refresh.notify_one();
-                    ui.tell(News::Done(outcome)).await;
-                    Ok(())
-                };
-                launch.ctx.spawn("slash command", task).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn agents(&self) -> Result<Handle<dyn Agents>> {
-        self.front.launch.service().await
-    }
-
-    /// Puts another session in front. If it cannot start, this one stays.
-    async fn switch(&mut self, flags: &Flags) -> Result<()> {
-        let opened = Front::open(&self.paths, flags, &self.ui, &self.launches).await;
-        let outcome = opened.map(|front| self.front = front);
-        self.launches.close_all_but(Some(&self.front.launch)).await;
-        outcome
-    }
-
-    /// Starts the agent in front again, after it was stopped. A session with no events is gone by
-    /// then, so a new one takes its place.
-    async fn restart(&mut self) -> Result<()> {
-        let Front { launch, mounted, agent, .. } = &mut self.front;
-        let sessions = launch.service::<dyn Sessions>().await?;
-        mounted.resumed = sessions.find(&agent.id).await.ok();
-        *agent = launch.start_agent(&self.flags.context, mounted).await?;
-        self.keep_model().await
-    }
-
-    async fn keep_model(&self) -> Result<()> {
-        let Some(model) = self.model.clone() else { return Ok(()) };
-        self.agents().await?.set_model(&self.front.agent.id, model).await
-    }
-}
-
-impl Front {
-    async fn open(paths: &Paths, flags: &Flags, ui: &Ui, launches: &Launches) -> Result<Self> {
-        let launch = Arc::new(Launch::new(paths.clone(), Arc::new(ui.clone())).await?);
-        launches.0.lock().push(launch.clone());
-        let refresh = listen::attach(&launch.ctx, ui).await?;
-        let mounted = launch::mount(&launch, flags).await?;
-        let agent = launch.start_agent(&flags.context, &mounted).await?;
-        refresh.notify_one();
-        let has_recorded_preset = mounted.resumed.is_some() && flags.preset.is_none();
-        Ok(Self { launch, mounted, agent, refresh, has_recorded_preset })
-    }
-}
-
-impl Launches {
-    async fn close_all_but(&self, kept: Option<&Arc<Launch>>) {
-        let open = self.0.lock().clone();
-        for launch in open.iter().filter(|it| kept.is_none_or(|kept| !Arc::ptr_eq(it, kept))) {
-            launch.close().await;
-            self.0.lock().retain(|it| !Arc::ptr_eq(it, launch));
+            Order::Interrupt => self.client.tell(Request::Interrupt { agent: None }),
+            Order::ConfirmLeaving(work) => drop(self.tasks.spawn(confirm_leaving(ui, work))),
         }
     }
+
+    async fn hear(&mut self, update: Update) {
+        match update {
+            Update::Asked { id, question } => {
+                let (ui, client, resolved) = (self.ui.clone(), self.client.clone(), Cancel::new());
+                self.asked.insert(id, resolved.guard());
+                self.tasks.spawn(async move {
+                    if let Ok(answer) = resolved.run(ui.put(question, false)).await {
+                        // A view that has gone dismisses nothing.
+                        if !ui.0.is_closed() {
+                            client.tell(Request::Answer { question: id, answer });
+                        }
+                    }
+                    Next::Nothing
+                });
+            }
+            Update::Resolved { id } => drop(self.asked.remove(&id)),
+            update => {
+                match &update {
+                    Update::Agent(root) if root.parent.is_none() => self.id.clone_from(&root.id),
+                    Update::Logged { .. } => self.is_empty = false,
+                    _ => {}
+                }
+                self.ui.tell(News::Update(update)).await;
+            }
+        }
+    }
+
+    /// Moves to the session that a command names, if it does. If that cannot start, this one stays.
+    async fn finish(&mut self, mut done: Result<Box<Commanded>>) {
+        if let Some(options) = done.as_mut().ok().and_then(|done| done.next.take()) {
+            match Self::start(&self.ui, options).await {
+                Ok(mut next) => {
+                    // The command's own words follow the transcript of the new session.
+                    while let Some(update) = next.updates.next().await {
+                        let is_last = matches!(update, Update::CaughtUp);
+                        next.hear(update).await;
+                        if is_last {
+                            break;
+                        }
+                    }
+                    std::mem::replace(self, next).part(Parting::Leave).await;
+                }
+                Err(error) => done = Err(error),
+            }
+        }
+        self.ui.tell(News::Done(done)).await;
+    }
+
+    /// Waits for a session that ends to save its variables, and says how to come back.
+    async fn part(mut self, parting: Parting) -> String {
+        self.tasks.shutdown().await;
+        let request = match parting {
+            Parting::Quit => Request::Close(Cause::Done),
+            Parting::Leave => Request::Leave,
+            Parting::Detach => Request::Status,
+        };
+        let reply = self.updates.until(self.client.ask::<Value>(request)).await;
+        let goes_on = parting == Parting::Detach || reply.is_ok_and(|ending| ending.is_null());
+        match (self.is_empty, goes_on) {
+            (true, _) => String::new(),
+            (_, true) => format!("The session goes on. To come back: dashr attach {}", self.id),
+            (_, false) => format!("To go on: dashr --resume {}", self.id),
+        }
+    }
 }
 
-async fn plugin_command(launch: &Launch, name: &str, invocation: Invocation) -> Result<String> {
-    let commands = launch.service::<dyn Commands>().await?.list(&invocation.agent.scope).await?;
-    let command = commands.iter().find(|command| command.name == name);
-    let missing =
-        || Code::NotFound.error(format!("There is no /{name}; /help lists the commands."));
-    command.ok_or_else(missing)?.run.call(invocation).await
+async fn confirm_leaving(ui: Ui, work: String) -> Next {
+    let options = ["Leave it running", "Stop it and quit", "Stay"].map(String::from).into();
+    match ui.choose(&format!("{work} What should become of that?"), options).await {
+        Ok(0) => Next::Part(Parting::Detach),
+        Ok(1) => Next::Part(Parting::Quit),
+        _ => Next::Nothing,
+    }
 }

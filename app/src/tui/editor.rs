@@ -1,13 +1,14 @@
 //! The text that the person is writing.
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use dashr_transcript::counted;
 use ratatui::buffer::{Buffer, CellWidth};
 use ratatui::layout::Rect;
 use ratatui::widgets::Widget;
 use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 
 use super::screen::Frame;
-use super::text::{self, ACCENT, DIM, PLAIN, Row, counted, span};
+use super::text::{self, ACCENT, DIM, PLAIN, Row, span};
 
 /// A paste with more lines or bytes than this stands in the text as a label.
 const LONG_PASTE: (usize, usize) = (12, 2000);

@@ -1,8 +1,8 @@
 //! Completion of `/commands` and `@files`, and the list that any choice is made from.
 
 use camino::Utf8Path;
+use dashr_host::protocol::CommandInfo;
 
-use super::news::Offer;
 use super::text::{self, ACCENT, DIM, PLAIN, Row, span};
 
 /// The most files that completion knows of.
@@ -29,10 +29,10 @@ impl Menu {
     }
 
     /// The commands whose names start with what was typed, an exact match first.
-    pub fn commands(typed: &str, offers: &[Offer]) -> Self {
+    pub fn commands(typed: &str, offers: &[CommandInfo]) -> Self {
         let mut offers: Vec<_> = offers.iter().filter(|it| it.name.starts_with(typed)).collect();
         offers.sort_by_key(|offer| &offer.name);
-        let entry = |offer: &Offer| Entry {
+        let entry = |offer: &CommandInfo| Entry {
             value: format!("/{}", offer.name),
             label: format!("/{}", offer.name),
             detail: offer.description.clone(),

@@ -1,35 +1,20 @@
-//! What passes between the view, which never waits, and the driver, which calls the services.
+//! What passes between the view, which never waits, and the driver, which is the host's client.
 
-use dashr_sdk::agents::events::Streamed;
-use dashr_sdk::agents::{Agent, Delivery};
-use dashr_sdk::kernels::Variable;
-use dashr_sdk::llm::{Model, Spent};
+use dashr_host::protocol::{Commanded, Input, Update};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::Policy;
-use dashr_sdk::sessions::{Appended, Logged};
-use dashr_sdk::user::{Notice, Question, User};
+use dashr_sdk::user::{Notice, Question};
 use tokio::sync::{mpsc, oneshot};
 
 /// What the view is told.
 pub enum News {
-    /// A session is in front, with these events behind it.
-    Opened {
-        id: String,
-        past: Vec<Logged>,
-    },
-    Child(Agent),
-    Appended(Appended),
-    Streamed(Streamed),
-    Spent(Spent),
-    Notice(Notice),
-    Facts(Box<Facts>),
+    /// Another session is in front, which works in this folder. Its past follows.
+    Opened(Utf8PathBuf),
+    Update(Update),
     Ask(Ask),
     /// Whoever asked a question may have stopped waiting.
     Withdrawn,
     /// A slash command has ended.
-    Done(Result<String>),
-    /// Text for the person to edit and send.
-    Draft(String),
+    Done(Result<Box<Commanded>>),
     /// The workspace's files, for completion.
     Files(Vec<String>),
     /// The driver has stopped.
@@ -38,33 +23,27 @@ pub enum News {
 
 /// What the driver is told.
 pub enum Order {
-    Send(String, Delivery),
-    Command { name: String, arguments: String, cancel: Cancel },
+    Send(Input),
+    Command(Input, Cancel),
     Interrupt,
+    /// Asks the person what is to become of the work that this names, and leaves if they say so.
+    ConfirmLeaving(String),
 }
 
-/// What only the services know of the agent in front.
-#[derive(Default)]
-pub struct Facts {
-    pub model: Option<Model>,
-    pub policy: Option<Policy>,
-    /// The size of the next request, in tokens, if a row measures that.
-    pub context: Option<u64>,
-    pub variables: Vec<Variable>,
-    pub commands: Vec<Offer>,
-}
-
-/// A slash command in a menu.
-#[derive(Clone)]
-pub struct Offer {
-    pub name: String,
-    pub usage: String,
-    pub description: String,
+/// How the UI parts from its session.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parting {
+    /// The session ends.
+    Quit,
+    /// It ends, unless another client is watching it.
+    Leave,
+    /// It goes on.
+    Detach,
 }
 
 /// A question that waits for its answer. Dropping it dismisses the question.
 pub struct Ask {
-    /// Its `agent` is empty if the UI itself asks.
+    /// Its `agent` is empty if the UI or the host itself asks.
     pub question: Question,
     pub is_secret: bool,
     pub reply: oneshot::Sender<String>,
@@ -81,7 +60,11 @@ impl Ui {
     }
 
     pub async fn say(&self, text: impl Into<String>) {
-        self.tell(News::Notice(Notice::new(text))).await;
+        self.tell(News::Update(Update::Notice(Notice::new(text)))).await;
+    }
+
+    pub async fn warn(&self, text: impl Into<String>) {
+        self.tell(News::Update(Update::Notice(Notice::warning(text)))).await;
     }
 
     /// The index of the option that the person chooses.
@@ -95,24 +78,13 @@ impl Ui {
         self.put(Question::new("", text).with_open_ended(true), is_secret).await
     }
 
-    async fn put(&self, question: Question, is_secret: bool) -> Result<String> {
+    pub async fn put(&self, question: Question, is_secret: bool) -> Result<String> {
         let (reply, answer) = oneshot::channel();
         self.tell(News::Ask(Ask { question, is_secret, reply })).await;
         // The view is woken after `answer` has been dropped, so that it finds the channel closed.
         let _wake = Wake(self);
         let answer = answer;
         answer.await.map_err(|_| Code::Cancelled.error("the user dismissed the question"))
-    }
-}
-
-#[async_trait]
-impl User for Ui {
-    async fn is_present(&self) -> Result<bool> {
-        Ok(true)
-    }
-
-    async fn ask(&self, question: Question, cancel: Cancel) -> Result<String> {
-        cancel.run(self.put(question, false)).await?
     }
 }
 

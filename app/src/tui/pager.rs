@@ -4,10 +4,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 
 use super::printer::Printer;
 use super::text::{self, PLAIN, Row, span};
-use dashr_transcript::Item;
-
-/// It shows this many of the newest items, so that it opens at once in a session of any length.
-const MAX_ITEMS: usize = 600;
+use dashr_transcript::Conversation;
 
 pub struct Pager {
     rows: Vec<Row>,
@@ -17,10 +14,10 @@ pub struct Pager {
 }
 
 impl Pager {
-    pub fn new(items: &[Item], width: usize) -> Self {
+    pub fn new(Conversation { items, has_earlier, .. }: &Conversation, width: usize) -> Self {
         let (mut printer, skipped) =
-            (Printer::new(width, false), items.len().saturating_sub(MAX_ITEMS));
-        if skipped > 0 {
+            (Printer::new(width, false), items.len().saturating_sub(Conversation::KEPT_ITEMS));
+        if skipped > 0 || *has_earlier {
             printer.say("/export has what came before this.", text::DIM);
         }
         items[skipped..].iter().for_each(|item| printer.item(item));
@@ -44,9 +41,13 @@ impl Pager {
     }
 
     /// Exactly `height` rows.
-    pub fn rows(&mut self, items: &[Item], (width, height): (usize, usize)) -> Vec<Row> {
+    pub fn rows(
+        &mut self,
+        conversation: &Conversation,
+        (width, height): (usize, usize),
+    ) -> Vec<Row> {
         if width != self.width {
-            *self = Self { below: self.below, ..Self::new(items, width) };
+            *self = Self { below: self.below, ..Self::new(conversation, width) };
         }
         let shown = height.saturating_sub(1).min(self.rows.len());
         self.below = self.below.min(self.rows.len() - shown);

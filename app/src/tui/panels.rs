@@ -3,39 +3,41 @@
 use dashr_sdk::kernels::Variable;
 use dashr_sdk::planning::{GoalStatus, Todo, TodoStatus};
 use dashr_sdk::sandbox::Mode;
+use dashr_transcript::rounded;
 use ratatui::text::Span;
 
-use super::news::Facts;
 use super::session::{Child, Session};
 use super::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Row, SPECIAL, span};
 
 /// How many entries a panel shows unless it is expanded.
 const BRIEF: usize = 4;
 
-/// The model, context, tokens, cache share and sandbox, on as many rows as they need.
-pub fn status(session: &Session, facts: &Facts, width: usize) -> Vec<Row> {
-    let Some(model) = &facts.model else { return Vec::new() };
+/// The model, context, tokens, cache share, cost and sandbox, on as many rows as they need.
+pub fn status(session: &Session, width: usize) -> Vec<Row> {
+    let state = &session.state;
+    let Some(model) = &state.model else { return Vec::new() };
     let mut parts = vec![span(model.id(), DIM)];
     if let Some(used) =
-        facts.context.or(session.context).map(|it| percent(it, model.context_window))
+        state.context.or(session.root.context).map(|it| percent(it, model.context_window))
     {
         parts.push(span(format!("context {used}%"), if used >= 80 { BAD } else { DIM }));
     }
-    let usage = session.usage;
+    let usage = session.usage();
     if usage.total() > 0 {
         parts.push(span(format!("{} tokens", rounded(usage.total())), DIM));
         parts.push(span(format!("cache {}%", percent(usage.cache_read, usage.prompt())), DIM));
+        parts.extend(usage.cost.map(|cost| span(cost.to_string(), DIM)));
     }
-    parts.push(match facts.policy.as_ref().map(|policy| &policy.mode) {
+    parts.push(match state.policy.as_ref().map(|policy| &policy.mode) {
         Some(Mode::ReadOnly) => span("read-only", DIM),
         Some(Mode::WorkspaceWrite) => span("workspace-write", DIM),
         Some(Mode::DangerFullAccess) => span("danger-full-access", BAD),
         Some(Mode::Other(mode)) => span(mode, DIM),
         _ => span("no sandbox", BAD),
     });
-    parts.extend(facts.policy.iter().filter(|it| !it.network).map(|_| span("no network", DIM)));
-    parts.extend(session.is_plan_mode.then(|| span("plan mode", SPECIAL)));
-    let goal = session.goal.iter().filter(|goal| goal.status == GoalStatus::Active);
+    parts.extend(state.policy.iter().filter(|it| !it.network).map(|_| span("no network", DIM)));
+    parts.extend((state.is_plan_mode == Some(true)).then(|| span("plan mode", SPECIAL)));
+    let goal = session.root.goal.iter().filter(|goal| goal.status == GoalStatus::Active);
     parts.extend(goal.map(|it| span(format!("goal {}/{}", it.rounds, it.max_rounds), SPECIAL)));
 
     let mut rows: Vec<Row> = Vec::new();
@@ -49,26 +51,21 @@ pub fn status(session: &Session, facts: &Facts, width: usize) -> Vec<Row> {
 }
 
 /// What is under way; or, expanded, all that there is, as far as `height` allows.
-pub fn panels(
-    session: &Session,
-    facts: &Facts,
-    is_expanded: bool,
-    (width, height): (usize, usize),
-) -> Vec<Row> {
+pub fn panels(session: &Session, is_expanded: bool, (width, height): (usize, usize)) -> Vec<Row> {
     let limit = if is_expanded { (height / 3).saturating_sub(4).max(BRIEF) } else { BRIEF };
     let mut rows = Vec::new();
 
     let (children, running) =
-        (&session.children, session.children.iter().filter(|it| it.in_turn).count());
+        (&session.children, session.children.iter().filter(|it| it.is_running()).count());
     if running > 0 || is_expanded && !children.is_empty() {
         let shows_all = children.len() <= limit || running == 0;
-        let shown = children.iter().filter(|child| shows_all || child.in_turn);
+        let shown = children.iter().filter(|child| shows_all || child.is_running());
         let count = format!("{running} of {} running", children.len());
         panel(&mut rows, "Agents", &count, shown.map(agent).collect(), limit);
     }
 
     let is_done = |todo: &&Todo| todo.status == TodoStatus::Completed;
-    let (todos, done) = (&session.todos, session.todos.iter().filter(is_done).count());
+    let (todos, done) = (&session.root.todos, session.root.todos.iter().filter(is_done).count());
     if done < todos.len() || is_expanded && !todos.is_empty() {
         let skipped =
             todos.iter().take_while(is_done).count().min(todos.len().saturating_sub(limit));
@@ -76,7 +73,8 @@ pub fn panels(
         panel(&mut rows, "Todos", &count, todos[skipped..].iter().map(todo).collect(), limit);
     }
 
-    let variables: Vec<_> = facts.variables.iter().filter(|it| it.kind != "module").collect();
+    let variables: Vec<_> =
+        session.state.variables.iter().filter(|it| it.kind != "module").collect();
     if is_expanded {
         let column = variables.iter().map(|it| it.name.len()).max().unwrap_or(0).min(24);
         let entries = variables.iter().map(|it| variable(it, column)).collect();
@@ -111,11 +109,20 @@ fn panel(
 }
 
 fn agent(child: &Child) -> Vec<Span<'static>> {
-    let (mark, style) = if child.in_turn { ("●", SPECIAL) } else { ("○", DIM) };
+    let usage = child.member.usage;
+    let cost = usage.cost.map(|cost| format!(" · {cost}")).unwrap_or_default();
+    let (mark, style) = if child.is_running() { ("●", SPECIAL) } else { ("○", DIM) };
     vec![
-        span(format!("{}{mark} ", "  ".repeat(child.depth + 1)), style),
-        span(dashr_sdk::text::headline(&child.label, 30), PLAIN),
-        span(format!("  {} tokens · {}", rounded(child.tokens), child.activity), DIM),
+        span(format!("{}{mark} ", "  ".repeat(child.member.depth as usize + 1)), style),
+        span(dashr_sdk::text::headline(child.name(), 30), PLAIN),
+        span(
+            format!(
+                "  {} tokens{cost} · {}",
+                rounded(usage.total()),
+                child.conversation.activity()
+            ),
+            DIM,
+        ),
     ]
 }
 
@@ -138,12 +145,4 @@ fn variable(variable: &Variable, column: usize) -> Vec<Span<'static>> {
 
 fn percent(part: u64, whole: u64) -> u64 {
     part.saturating_mul(100) / whole.max(1)
-}
-
-fn rounded(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        1000..1_000_000 => format!("{}.{}k", count / 1000, count % 1000 / 100),
-        _ => format!("{}.{}M", count / 1_000_000, count % 1_000_000 / 100_000),
-    }
 }

@@ -8,8 +8,8 @@ use ratatui::text::Span;
 
 use super::markdown;
 use super::stream::Part;
-use super::text::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Row, SPECIAL, counted, marked, span};
-use dashr_transcript::{Call, CallOutcome, Item, Nested};
+use super::text::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Row, SPECIAL, marked, span};
+use dashr_transcript::{Call, CallOutcome, Change, Item, Nested, counted};
 
 /// How many lines of each kind a folded transcript keeps, at the start and at the end.
 const REQUEST: (usize, usize) = (12, 3);
@@ -121,7 +121,8 @@ impl Printer {
     fn head(&mut self, call: &Call) {
         self.open = Some(Open { id: call.id.clone(), ..Open::default() });
         let Some(code) = call.code() else {
-            let title = vec![span(&call.name, BOLD), span(format!(" {}", call.subject()), PLAIN)];
+            let title =
+                vec![span(&call.name, BOLD), span(format!(" {}", call.caption.subject), PLAIN)];
             self.block("● ", SPECIAL, &[title.into()]);
             if !self.is_folded {
                 self.gutter(&text::code("json", &format!("{:#}", call.arguments)));
@@ -129,12 +130,12 @@ impl Printer {
             return;
         };
         self.block("● ", SPECIAL, &[span(call.title(), BOLD).into()]);
-        let language = if code.starts_with("%%bash") { "bash" } else { "python" };
+        let language = if code.starts_with("%%bash") { "bash" } else { &call.caption.language };
         self.gutter(&self.fold(text::code(language, code.trim_start_matches('\n')), CODE));
     }
 
     fn nested(&mut self, nested: &Nested) {
-        let limit = if nested.diff.is_some() { NESTED_EDITS } else { NESTED_CALLS };
+        let limit = if nested.changes.is_empty() { NESTED_CALLS } else { NESTED_EDITS };
         match &mut self.open {
             Some(open) if self.is_folded && open.shown >= limit => {
                 *open.hidden.entry(nested.call.name.clone()).or_default() += 1;
@@ -142,7 +143,7 @@ impl Printer {
             }
             Some(open) => open.shown += 1,
             // A task that a cell left behind may call tools for ever.
-            None if self.is_folded && nested.diff.is_none() => return,
+            None if self.is_folded && nested.changes.is_empty() => return,
             None => {}
         }
         let mut line = Row::from(vec![span("  ├ ", DIM), span(&nested.call.name, ACCENT)]);
@@ -157,9 +158,7 @@ impl Printer {
         } else {
             self.rows.extend(text::wrap(&line, self.width));
         }
-        if let Some(diff) = &nested.diff {
-            self.diff(diff);
-        }
+        self.diffs(&nested.changes);
     }
 
     fn result(&mut self, outcome: &CallOutcome) {
@@ -174,8 +173,8 @@ impl Printer {
             self.rows.push(text::clip(line, self.width));
         }
         let mut output = outcome.text.trim_end();
-        if let Some(change) = outcome.call.change().filter(|_| !outcome.is_error) {
-            self.diff(&change.diff());
+        if !outcome.changes.is_empty() {
+            self.diffs(&outcome.changes);
             // The rest of an edit's result is the same diff.
             output = output.lines().next().unwrap_or_default();
         }
@@ -194,11 +193,11 @@ impl Printer {
         self.more(mark, style, &lines);
     }
 
-    fn diff(&mut self, diff: &str) {
-        // The file is named on the row above.
-        let hunks = diff.find("\n@@").filter(|_| diff.starts_with("--- "));
-        let lines = text::code("diff", &diff[hunks.map_or(0, |at| at + 1)..]);
-        self.gutter(&self.fold(lines, DIFF));
+    /// The file is named on the row above.
+    fn diffs(&mut self, changes: &[Change]) {
+        for change in changes {
+            self.gutter(&self.fold(text::code("diff", change.hunks()), DIFF));
+        }
     }
 
     fn gutter(&mut self, lines: &[Row]) {

@@ -1,6 +1,7 @@
 //! The reply that is arriving now.
 
 use dashr_sdk::llm::Delta;
+use dashr_sdk::tools::Shown;
 use ratatui::text::Span;
 
 use super::printer::{self, Printer};
@@ -77,10 +78,12 @@ impl Reply {
         stages.into_iter().find_map(|(text, word)| (!text.is_empty()).then_some(word))
     }
 
-    pub fn rows(&self, width: usize) -> Vec<Row> {
+    pub fn rows(&self, cell: Option<&Shown>, width: usize) -> Vec<Row> {
         let mut rows = printer::answer(&self.stream.open(), width);
-        let (margin, lines) = match written_cell(&self.arguments) {
-            Some(code) => ("  │ ", text::code("python", &code)),
+        let (margin, lines) = match cell
+            .and_then(|it| Some((&it.language, written_cell(it.code.as_ref()?, &self.arguments)?)))
+        {
+            Some((language, code)) => ("  │ ", text::code(language, &code)),
             None if self.has_printed_thinking => return rows,
             None => {
                 ("∴ ", text::lines(&end(&self.thinking).trim().replace("\n\n", "\n"), DIM.italic()))
@@ -101,8 +104,8 @@ fn end(text: &str) -> &str {
 }
 
 /// The last part of the cell in some JSON that may stop anywhere.
-fn written_cell(arguments: &str) -> Option<String> {
-    let (_, value) = arguments.rsplit_once("\"cell\":")?;
+fn written_cell(key: &str, arguments: &str) -> Option<String> {
+    let (_, value) = arguments.rsplit_once(&format!("\"{key}\":"))?;
     let value = value.trim_start().strip_prefix('"')?;
     let mut is_escaped = false;
     let closes = |it: char| {
@@ -133,7 +136,7 @@ mod tests {
             (r#"{"cell":"a\\","description":"b"}"#, Some("a\\")),
         ];
         for (arguments, expected) in cases {
-            assert_eq!(written_cell(arguments).as_deref(), expected, "{arguments}");
+            assert_eq!(written_cell("cell", arguments).as_deref(), expected, "{arguments}");
         }
     }
 }

@@ -146,11 +146,6 @@ pub fn join(cells: &[(&str, Style)]) -> Row {
     cells.chunk_by(|a, b| a.1 == b.1).map(span).collect()
 }
 
-/// Such as `1 line` or `3 lines`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 fn fitting(cells: &[(&str, Style)], width: usize) -> usize {
     let mut used = 0;
     let fits = |(symbol, _): &&(&str, Style)| {

@@ -1,14 +1,17 @@
 //! The state of the screen: news changes it, and each frame is laid out from it.
 
+mod commands;
 mod keys;
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use camino::Utf8PathBuf;
+use dashr_host::protocol::{Commanded, Update};
 use dashr_sdk::agents::records::{AssistantMessage, TurnEnd};
 use dashr_sdk::host::Paths;
-use dashr_sdk::sessions::{Appended, Logged, Record};
+use dashr_sdk::sessions::{Logged, Record};
+use dashr_sdk::text::headline;
 use dashr_sdk::{Cancel, Code, Result};
 pub use keys::Action;
 
@@ -18,15 +21,15 @@ use super::dialog::Dialog;
 use super::editor::Editor;
 use super::history::History;
 use super::menu::Menu;
-use super::news::{Ask, Facts, News, Order, Ui};
+use super::news::{Ask, News, Order, Ui};
 use super::pager::Pager;
 use super::panels;
 use super::printer::Printer;
 use super::reply::Reply;
 use super::screen::{self, Frame, Screen};
 use super::session::Session;
-use super::text::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Row, SPECIAL, counted, span};
-use dashr_transcript::Item;
+use super::text::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Row, SPECIAL, span};
+use dashr_transcript::{Conversation, Item, counted};
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 pub const SPINNER_STEP: Duration = Duration::from_millis(100);
@@ -42,7 +45,8 @@ pub struct View {
     orders: mpsc::Sender<Order>,
     workspace: Utf8PathBuf,
     session: Session,
-    facts: Facts,
+    /// Whether the events that arrive are from before the session came to the front.
+    is_catching_up: bool,
     printer: Printer,
     reply: Reply,
     editor: Editor,
@@ -84,7 +88,7 @@ impl View {
             orders,
             workspace: paths.workspace.clone(),
             session: Session::default(),
-            facts: Facts::default(),
+            is_catching_up: false,
             printer,
             reply: Reply::default(),
             editor: Editor::new(false),
@@ -104,33 +108,33 @@ impl View {
 
     pub fn hear(&mut self, news: News) {
         match news {
-            News::Opened { id, past } => self.open(id, &past),
-            News::Child(agent) => self.session.add_child(agent),
-            News::Appended(appended) => self.read(&appended),
-            News::Streamed(piece) if piece.agent == self.session.id => {
-                self.reply.hear(piece.delta, &mut self.printer);
+            News::Opened(workspace) => {
+                (self.workspace, self.is_catching_up) = (workspace, true);
+                (self.session, self.reply) = (Session::default(), Reply::default());
             }
-            News::Spent(spent) => {
-                self.session.usage += spent.usage;
-                if let Some(child) = self.session.child(&spent.agent) {
-                    child.tokens += spent.usage.total();
-                }
-            }
-            News::Notice(notice) if notice.is_warning => self.warn(&notice.text),
-            News::Notice(notice) => self.printer.say(&notice.text, DIM),
-            News::Facts(facts) => self.facts = *facts,
+            News::Update(update) => self.update(update),
             News::Ask(ask) => self.questions.push_back(ask),
             News::Done(outcome) => self.finish_command(outcome),
-            News::Draft(text) if self.editor.is_empty() => self.editor.set(&text),
             News::Files(files) if self.files.is_some() => {
                 self.files = Some(files);
                 self.suggest();
             }
-            News::Streamed(_)
-            | News::Draft(_)
-            | News::Files(_)
-            | News::Withdrawn
-            | News::Closed => {}
+            News::Files(_) | News::Withdrawn | News::Closed => {}
+        }
+    }
+
+    fn update(&mut self, update: Update) {
+        match update {
+            Update::Agent(member) => self.session.hear(member),
+            Update::Logged { agent, event } => self.read(&agent, &event),
+            Update::CaughtUp => self.print_past(),
+            Update::Delta { agent, delta } if agent == self.session.id => {
+                self.reply.hear(delta, &mut self.printer);
+            }
+            Update::State(state) => self.session.state = *state,
+            Update::Notice(notice) if notice.is_warning => self.warn(&notice.text),
+            Update::Notice(notice) => self.printer.say(&notice.text, DIM),
+            _ => {}
         }
     }
 
@@ -146,17 +150,14 @@ impl View {
         self.printer.width = size.0;
         self.reply.settle(&mut self.printer);
         if let Some(pager) = &mut self.pager {
-            return screen.cover(&pager.rows(&self.session.items, size));
+            return screen.cover(&pager.rows(&self.session.root, size));
         }
         self.next_question();
         screen.draw(&self.printer.take(), self.frame(size), size)
     }
 
-    /// Prints what is left, and how to come back.
+    /// Prints what is left.
     pub fn part(&mut self, screen: &mut Screen) -> std::io::Result<()> {
-        if !self.session.items.is_empty() {
-            self.printer.say(&format!("To go on: dashr --resume {}", self.session.id), DIM);
-        }
         screen.draw(&self.printer.take(), Frame::default(), screen::size())
     }
 
@@ -164,28 +165,33 @@ impl View {
         self.printer.block("! ", BAD.bold(), &text::lines(text, PLAIN));
     }
 
-    fn open(&mut self, id: String, past: &[Logged]) {
-        let is_same = id == self.session.id;
-        (self.session, self.reply) = (Session::new(id, past), Reply::default());
-        let items = &self.session.items;
-        if is_same || items.is_empty() {
+    fn print_past(&mut self) {
+        self.is_catching_up = false;
+        let Conversation { items, has_earlier, .. } = &self.session.root;
+        if items.is_empty() {
             return;
         }
         let skipped = items.len().saturating_sub(RESUMED_ITEMS);
         let mut title = format!("Session {}", self.session.id);
-        if skipped > 0 {
+        if *has_earlier {
+            title += ", less its earlier items (ctrl+o, /export)";
+        } else if skipped > 0 {
             title += &format!(", less {} (ctrl+o)", counted(skipped, "earlier item"));
         }
         self.printer.block("» ", ACCENT.bold(), &text::lines(&title, DIM));
         items[skipped..].iter().for_each(|item| self.printer.item(item));
     }
 
-    fn read(&mut self, Appended { session, event, .. }: &Appended) {
-        if *session != self.session.id {
-            return self.session.child(session).into_iter().for_each(|child| child.read(event));
+    fn read(&mut self, agent: &str, event: &Logged) {
+        if let Some(child) = self.session.child(agent) {
+            child.conversation.read(event);
+            return;
         }
+        let items = self.session.root.read(event);
         // Compaction announces itself.
-        for item in self.session.read(event).iter().filter(|it| !matches!(it, Item::Compacted(_))) {
+        for item in
+            items.iter().filter(|it| !self.is_catching_up && !matches!(it, Item::Compacted(_)))
+        {
             self.reply.finish(item, &mut self.printer);
         }
         if [AssistantMessage::TYPE, TurnEnd::TYPE].contains(&event.entry.kind.as_str()) {
@@ -193,13 +199,16 @@ impl View {
         }
     }
 
-    fn finish_command(&mut self, outcome: Result<String>) {
-        let name = self.command.take().map(|command| command.name);
+    fn finish_command(&mut self, outcome: Result<Box<Commanded>>) {
+        self.command = None;
         match outcome {
-            Ok(text) if text.trim().is_empty() => {}
-            Ok(text) => {
-                let language = if name.is_some_and(|it| it == "diff") { "diff" } else { "" };
-                self.printer.block("  ", PLAIN, &text::code(language, &text));
+            Ok(done) => {
+                if !done.text.trim().is_empty() {
+                    self.printer.block("  ", PLAIN, &text::code(&done.language, &done.text));
+                }
+                if let Some(draft) = done.draft.filter(|_| self.editor.is_empty()) {
+                    self.editor.set(&draft);
+                }
             }
             Err(error) if error.code == Code::Cancelled => self.printer.say("Cancelled.", DIM),
             Err(error) => self.warn(&error.message),
@@ -222,20 +231,21 @@ impl View {
         // In the scrollback there is room for all of it, however long it is.
         let question = &dialog.ask.question;
         let asker =
-            self.session.child(&question.agent).map(|it| format!("Subagent {}: ", it.label));
+            self.session.child(&question.agent).map(|it| format!("Subagent {}: ", it.name()));
         let lines = text::lines(&(asker.unwrap_or_default() + &question.text), BOLD);
         self.printer.block("? ", SPECIAL.bold(), &lines);
         self.printer.verbatim(&question.detail);
     }
 
     fn is_busy(&self) -> bool {
-        self.session.turn_began.is_some() || self.command.is_some()
+        self.session.root.turn_began.is_some() || self.command.is_some()
     }
 
     fn frame(&self, (width, height): (usize, usize)) -> Frame {
         // No row is padded to the full width. A terminal that is made narrower would wrap such rows,
         // and could push them into its scrollback, out of reach.
-        let mut frame = Frame { rows: self.reply.rows(width), cursor: None };
+        let mut frame =
+            Frame { rows: self.reply.rows(self.session.state.cell.as_ref(), width), cursor: None };
         frame.rows.push(Row::default());
         if let Some(dialog) = &self.dialog {
             frame.append(dialog.frame(width, height));
@@ -243,17 +253,17 @@ impl View {
             return frame.fitted(height);
         }
         frame.rows.extend(self.activity().map(|row| text::clip(row, width)));
-        let unread = self.session.unread.values().rev().take(3).rev();
+        let unread =
+            self.session.root.unread.values().rev().take(3).rev().map(|it| headline(it, 400));
         frame
             .rows
             .extend(unread.map(|it| text::clip(span(format!("  ↳ queued: {it}"), DIM), width)));
-        let panels =
-            panels::panels(&self.session, &self.facts, self.are_panels_expanded, (width, height));
+        let panels = panels::panels(&self.session, self.are_panels_expanded, (width, height));
         frame.rows.extend(panels);
         if frame.rows.last().is_some_and(|row| row.width() > 0) {
             frame.rows.push(Row::default());
         }
-        let hint = match self.session.turn_began {
+        let hint = match self.session.root.turn_began {
             Some(_) => "Type to steer",
             None => "Ask anything · / for commands · @ for files",
         };
@@ -261,21 +271,22 @@ impl View {
         frame.rows.push(Row::default());
         frame.rows.extend(match self.hint {
             Some(hint) => vec![text::clip(span(format!("  {hint}"), PLAIN), width)],
-            None if self.menu.entries.is_empty() => {
-                panels::status(&self.session, &self.facts, width)
-            }
+            None if self.menu.entries.is_empty() => panels::status(&self.session, width),
             None => self.menu.rows(width, (height / 3).clamp(1, MENU_ROWS)),
         });
         frame.fitted(height)
     }
 
     fn activity(&self) -> Option<Row> {
-        let (doing, began) = match (&self.command, self.session.turn_began) {
-            (Some(command), _) => (format!("/{}", command.name), command.began),
-            (_, Some(began)) if self.session.running > 0 => ("Running".into(), began),
-            (_, began) => (self.reply.activity().unwrap_or("Waiting for the model").into(), began?),
+        let turn_took =
+            self.session.root.turn_began.map(|began| {
+                (UNIX_EPOCH + Duration::from_millis(began)).elapsed().unwrap_or_default()
+            });
+        let (doing, elapsed) = match (&self.command, turn_took) {
+            (Some(command), _) => (format!("/{}", command.name), command.began.elapsed()),
+            (_, Some(took)) if self.session.root.running > 0 => ("Running".into(), took),
+            (_, took) => (self.reply.activity().unwrap_or("Waiting for the model").into(), took?),
         };
-        let elapsed = began.elapsed();
         let step = (elapsed.as_millis() / SPINNER_STEP.as_millis()) as usize;
         let time = match elapsed.as_secs() {
             seconds @ ..60 => format!("{seconds}s"),

@@ -57,10 +57,12 @@ impl Turn {
             if self.cancel.is_cancelled() {
                 return Err(Error::cancelled());
             } else if cut_replies == MAX_CUT_REPLIES {
-                return Err(Code::Failed.error(
-                    "the output limit cut the model's reply three times running; raise it with \
+                return Err(Code::Failed
+                    .error(
+                        "the output limit cut the model's reply three times running; raise it with \
                      --set llm.max_output_tokens=N, or ask for less at once",
-                ));
+                    )
+                    .with_data(json!({ "limit": "output" })));
             } else if reply.is_cut {
                 self.inject(Message::user(ctx.row(), CUT_NOTICE)).await?;
             } else if reply.message.calls().next().is_none() && !runner.is_steered() {

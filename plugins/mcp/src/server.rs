@@ -6,11 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use dashr_sdk::CancelGuard;
-use dashr_sdk::planning::Planning;
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::{clip, inert};
 use dashr_sdk::tools::{Call, Output, Spec, Tool, Tools};
-use dashr_sdk::user::{self, Notice};
+use dashr_sdk::user::Notice;
 use parking_lot::Mutex;
 use rmcp::model::{self, CallToolRequestParams};
 use rmcp::{Peer, RoleClient, ServiceError};
@@ -179,26 +178,10 @@ impl Server {
             .with_name_only(true);
         let state = (self.clone(), tool.name.to_string());
         let run = Callback::with(state, move |(this, tool), call: Call| async move {
-            if !only_reads {
-                this.approve_in_plan_mode(&call).await?;
-            }
             // Dropping the request tells the server that it is cancelled.
             call.cancel.run(this.call(tool, &call)).await?
         });
         Tool::new(spec, run)
-    }
-
-    /// A server runs outside the sandbox, which therefore cannot keep it from writing.
-    async fn approve_in_plan_mode(&self, call: &Call) -> Result<()> {
-        match self.ctx.optional::<dyn Planning>().await? {
-            Some(planning) if planning.is_plan_mode().await? => {
-                let text = format!("Plan mode is on, and {} may change things. Run it?", call.name);
-                let (detail, cancel) = (format!("{:#}", call.arguments), call.cancel.clone());
-                let approved = user::approve(&self.ctx, &call.agent, &text, &detail, cancel).await;
-                approved.map_err(|error| error.context("plan mode is on"))
-            }
-            _ => Ok(()),
-        }
     }
 
     async fn call(&self, tool: String, call: &Call) -> Result<Output> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dashr_sdk::agents::events::{Settled, Started};
+use dashr_sdk::agents::events::{Retiring, Settled, Started};
 use dashr_sdk::agents::{Agent, Agents, Delivery, Status};
 use dashr_sdk::commands::{Command, Commands, Invocation};
 use dashr_sdk::message::{Message, source};
@@ -10,7 +10,7 @@ use dashr_sdk::planning::{Goal, GoalStatus};
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::{Fact, Prompt};
 use dashr_sdk::text::{headline, inert};
-use dashr_sdk::tools::{Call, Tool, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Tool, Tools};
 use dashr_sdk::user::Notice;
 use tokio::sync::Mutex;
 
@@ -90,8 +90,13 @@ pub async fn register(ctx: &Context, config: &Config, plan: Arc<Plan>) -> Result
         Tool::typed("get_goal", GET, goals.clone(), get).concurrent(),
         Tool::typed("update_goal", UPDATE, goals.clone(), update),
     ] {
-        tools.register(ctx, tool).await?;
+        tools.register(ctx, tool.doing(&[SideEffect::Loop])).await?;
     }
+    ctx.on(goals.clone(), |goals, Retiring { agent, .. }| async move {
+        let active = goals.current(&agent).await.filter(|goal| goal.status == GoalStatus::Active);
+        Ok(active.map(|_| "a goal".to_owned()))
+    })
+    .await?;
     let fact = Callback::with(goals.clone(), |goals, agent: Agent| async move {
         let active = goals.current(&agent).await.filter(|goal| goal.status == GoalStatus::Active);
         Ok(active.map(|goal| format!("Your goal is active: {}", goal.objective)))

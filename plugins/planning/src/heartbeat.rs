@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use dashr_sdk::agents::events::Started;
+use dashr_sdk::agents::events::{Retiring, Started};
 use dashr_sdk::agents::{Agent, Agents, Delivery};
 use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::Record;
 use dashr_sdk::text::{clip, headline, inert};
-use dashr_sdk::tools::{Call, Tool, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Tool, Tools};
 use dashr_sdk::user::Notice;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
@@ -86,7 +86,13 @@ pub async fn register(ctx: &Context) -> Result<()> {
     let agents = ctx.service().await?;
     let this = Arc::new(Heartbeats { ctx: ctx.clone(), agents, of_agent: Mutex::default() });
     let tool = Tool::typed("rlm_heartbeat", DESCRIPTION, this.clone(), Heartbeats::call);
-    ctx.service::<dyn Tools>().await?.register(ctx, tool).await?;
+    ctx.service::<dyn Tools>().await?.register(ctx, tool.doing(&[SideEffect::Loop])).await?;
+    ctx.on(this.clone(), |this, Retiring { agent, .. }| async move {
+        let beats =
+            this.of_agent.lock().await.get(&agent.id).is_some_and(|it| !it.timers.is_empty());
+        Ok(beats.then(|| "a heartbeat".to_owned()))
+    })
+    .await?;
     ctx.on(this, Heartbeats::restore).await.map(drop)
 }
 

@@ -8,7 +8,7 @@ use dashr_sdk::planning::{PlanMode, Planning};
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::{Fact, Prompt};
 use dashr_sdk::sandbox::{Mode, Sandbox};
-use dashr_sdk::tools::{Call, Tool, Tools};
+use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
 use dashr_sdk::user::{self, Question};
 use parking_lot::Mutex;
 
@@ -56,6 +56,7 @@ pub async fn register(ctx: &Context, begins_on: bool) -> Result<Arc<Plan>> {
     // Done here, a sandbox that cannot enforce it stops the launch.
     plan.enforce(begins_on).await?;
     let tool = Tool::typed("exit_plan_mode", DESCRIPTION, plan.clone(), Plan::review);
+    let tool = tool.doing(&[SideEffect::Loop]);
     ctx.service::<dyn Tools>().await?.register(ctx, tool).await?;
     let fact = Callback::with(plan.clone(), |plan, agent: Agent| async move {
         let text = if agent.parent.is_none() { ROOT_FACT } else { CHILD_FACT };
@@ -67,6 +68,7 @@ pub async fn register(ctx: &Context, begins_on: bool) -> Result<Arc<Plan>> {
     let commands = ctx.service::<dyn Commands>().await?;
     commands.register(ctx, command.with_usage("[on | off | REQUEST]")).await?;
     ctx.on(plan.clone(), Plan::restore).await?;
+    ctx.wrap(plan.clone(), Plan::guard).await?;
     Ok(plan)
 }
 
@@ -85,6 +87,21 @@ impl Plan {
             agent.session.log(&PlanMode::new(true)).await?;
         }
         Ok(())
+    }
+
+    /// The sandbox cannot keep a tool that acts outside it from writing, so the person is asked.
+    async fn guard(self: Arc<Self>, call: Call, next: Next<Call>) -> Result<Output> {
+        if self.is_on() {
+            let specs = self.ctx.service::<dyn Tools>().await?.list(&call.agent.scope).await?;
+            // A masked tool is not listed, and only a tool that has been judged can call it.
+            if specs.iter().any(|spec| spec.name == call.name && can_escape(spec)) {
+                let text = format!("Plan mode is on, and {} may change things. Run it?", call.name);
+                let detail = format!("{:#}", call.arguments);
+                let approved = user::approve(&self.ctx, &call.agent, &text, &detail, call.cancel);
+                approved.await.map_err(|error| error.context("plan mode is on"))?;
+            }
+        }
+        next.run().await
     }
 
     async fn command(self: Arc<Self>, asked: Invocation) -> Result<String> {
@@ -116,6 +133,7 @@ impl Plan {
         let question = Question::new(&call.agent.id, "Go ahead with this plan?")
             .with_detail(args.plan)
             .with_options(vec![APPROVE.into(), KEEP_PLANNING.into()])
+            .with_refusals(vec![KEEP_PLANNING.into()])
             .with_open_ended(true);
         let _waiting = user::waiting(&self.ctx, &call.agent).await;
         let answer = person.ask(question, call.cancel).await?;
@@ -147,6 +165,12 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+fn can_escape(spec: &Spec) -> bool {
+    let changes =
+        |it: &SideEffect| matches!(it, SideEffect::Write | SideEffect::Run | SideEffect::Other(_));
+    !spec.sandboxed && spec.effects.as_ref().is_none_or(|effects| effects.iter().any(changes))
 }
 
 #[async_trait]

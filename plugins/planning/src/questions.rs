@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use dashr_sdk::prelude::*;
-use dashr_sdk::tools::{Call, Tool, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Tool, Tools};
 use dashr_sdk::user::{self, Question};
 
 const DESCRIPTION: &str = "Asks the user, and waits.
@@ -39,7 +39,7 @@ struct Answer {
 
 pub async fn register(ctx: &Context) -> Result<()> {
     let tool = Tool::typed("ask_user_question", DESCRIPTION, ctx.clone(), ask);
-    ctx.service::<dyn Tools>().await?.register(ctx, tool).await.map(drop)
+    ctx.service::<dyn Tools>().await?.register(ctx, tool.doing(&[SideEffect::Loop])).await.map(drop)
 }
 
 async fn ask(ctx: Context, args: Args, call: Call) -> Result<Answers> {

@@ -9,7 +9,7 @@ use dashr_sdk::planning::{Todo, TodoStatus, Todos};
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::{Fact, Prompt};
 use dashr_sdk::sessions::Query;
-use dashr_sdk::tools::{Call, Tool, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Tool, Tools};
 use parking_lot::Mutex;
 
 const DESCRIPTION: &str = "Replaces your todo list, which the user sees.
@@ -51,7 +51,7 @@ struct Written {
 pub async fn register(ctx: &Context) -> Result<()> {
     let lists = Lists::default();
     let tool = Tool::typed("todo_write", DESCRIPTION, lists.clone(), write);
-    ctx.service::<dyn Tools>().await?.register(ctx, tool).await?;
+    ctx.service::<dyn Tools>().await?.register(ctx, tool.doing(&[SideEffect::Loop])).await?;
     let fact = Fact::new("todos", Callback::with(lists.clone(), reminder));
     ctx.service::<dyn Prompt>().await?.fact(ctx, fact).await?;
     ctx.on(lists, restore).await.map(drop)

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
 use dashr_sdk::host::Host;
-use dashr_sdk::planning::Planning;
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::{Fact, Prompt, Section};
 use dashr_sdk::sandbox::PolicyChanged;
 use dashr_sdk::text::clip;
 use dashr_sdk::tools::{Call, Spec, Tool, Tools};
-use dashr_sdk::user::{self, Notice};
+use dashr_sdk::user::Notice;
 use parking_lot::Mutex;
 
 use crate::link::Listed;
@@ -115,27 +114,10 @@ impl Offer {
             .with_sandboxed(self.row.package.findings.is_confined());
         let state = (self.clone(), listed.name.clone());
         let run = Callback::with(state, |(this, tool), call: Call| async move {
-            this.approve_in_plan_mode(&call).await?;
             let cwd = call.cwd.as_ref().unwrap_or(&this.workspace);
             call.cancel.run(this.row.call(&tool, &call, cwd)).await?
         });
         Tool::new(spec.with_returns(listed.returns.clone()), run)
-    }
-
-    /// Outside the sandbox, nothing else can keep a plugin from writing.
-    async fn approve_in_plan_mode(&self, call: &Call) -> Result<()> {
-        if self.row.package.findings.is_confined() {
-            return Ok(());
-        }
-        match self.ctx.optional::<dyn Planning>().await? {
-            Some(planning) if planning.is_plan_mode().await? => {
-                let text = format!("Plan mode is on, and {} may change things. Run it?", call.name);
-                let (detail, cancel) = (format!("{:#}", call.arguments), call.cancel.clone());
-                let approved = user::approve(&self.ctx, &call.agent, &text, &detail, cancel).await;
-                approved.map_err(|error| error.context("plan mode is on"))
-            }
-            _ => Ok(()),
-        }
     }
 }
 

@@ -9,6 +9,7 @@ mod command;
 mod family;
 mod listing;
 mod messages;
+mod output_schema;
 mod query;
 mod settling;
 mod spawn;

@@ -48,7 +48,16 @@ impl Document {
         while let Some(header) = waiting.pop() {
             let children = sessions.list(Some(header.id.clone())).await?;
             waiting.extend(children.into_iter().rev().map(|child| child.header));
-            let mut events = sessions.view(&header.id).await?.read(Query::new()).await?;
+            let read = async { sessions.view(&header.id).await?.read(Query::new()).await };
+            let mut events = match read.await {
+                // One damaged child must not cost all the rest.
+                Err(error) if !documents.is_empty() => {
+                    let parts = vec![Part::Remark(format!("This log cannot be read: {error}"))];
+                    documents.push(Self { header, model: None, parts });
+                    continue;
+                }
+                events => events?,
+            };
             let request = events.iter().rev().find_map(|it| it.entry.record::<RequestHeader>());
             // A forked child's log starts with a copy of its parent's, which is shown already.
             let copied = events.iter().rposition(|it| it.entry.kind == Forked::TYPE);
@@ -88,10 +97,10 @@ impl Document {
 
 impl Run {
     /// What the model asked for, and its language: a cell's code, an edit's diff or the arguments.
-    pub fn source(&self) -> (&'static str, String) {
-        match (self.call.code(), self.call.change()) {
-            (Some(code), _) => ("python", code.to_owned()),
-            (_, Some(change)) => ("diff", change.diff()),
+    pub fn source(&self) -> (&str, String) {
+        match (self.call.code(), self.outcome.as_ref().and_then(|it| it.changes.first())) {
+            (Some(code), _) => (&self.call.caption.language, code.to_owned()),
+            (_, Some(change)) => ("diff", change.diff.clone()),
             _ => ("json", format!("{:#}", self.call.arguments)),
         }
     }
@@ -101,6 +110,11 @@ impl Run {
 pub fn encoded(image: &Image) -> Option<String> {
     let bytes = std::fs::read(&image.path).ok()?;
     Some(base64::engine::general_purpose::STANDARD.encode(bytes))
+}
+
+/// What stands in for a picture whose file is gone.
+pub fn missing(image: &Image) -> String {
+    format!("The picture {} cannot be read.", image.path)
 }
 
 fn assemble(items: Vec<Item>) -> Vec<Part> {

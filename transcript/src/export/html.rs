@@ -3,7 +3,7 @@
 use dashr_sdk::text::inert;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
-use super::document::{Document, Part, Run, encoded};
+use super::document::{Document, Part, Run, encoded, missing};
 use crate::highlight::{Token, tokens};
 
 const STYLE: &str = include_str!("page.css");
@@ -55,7 +55,7 @@ fn call(run: &Run) -> String {
     if !run.nested.is_empty() {
         let entries = run.nested.iter().map(|nested| {
             let class = if nested.failure.is_some() { " class=\"failed\"" } else { "" };
-            let diff = nested.diff.as_ref().map(|diff| block("diff", diff)).unwrap_or_default();
+            let diff: String = nested.changes.iter().map(|it| block("diff", &it.diff)).collect();
             format!("<li><span{class}>{}</span>{diff}</li>", escape(&nested.title()))
         });
         let (count, list) = (run.nested.len(), format!("<ul>{}</ul>", entries.collect::<String>()));
@@ -67,7 +67,10 @@ fn call(run: &Run) -> String {
         let is_short = outcome.text.lines().count() <= OPEN_LINES;
         body += &details(class, is_short, label, &block("", &outcome.text));
         for image in &outcome.images {
-            let Some(data) = encoded(image) else { continue };
+            let Some(data) = encoded(image) else {
+                body += &part(&Part::Remark(missing(image)));
+                continue;
+            };
             let kind = escape(&image.media_type);
             body += &format!("<img alt=\"Output of the call\" src=\"data:{kind};base64,{data}\">");
         }

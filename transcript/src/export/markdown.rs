@@ -47,8 +47,8 @@ pub fn title(run: &Run) -> String {
 /// A list of the calls made within a call, if there were any.
 pub fn nested(run: &Run) -> Option<String> {
     let entries = run.nested.iter().map(|nested| {
-        let diff = nested.diff.as_ref().map(|diff| format!("\n{}", fence("diff", diff)));
-        format!("- {}{}", code(&nested.title()), diff.unwrap_or_default().replace('\n', "\n  "))
+        let diffs = nested.changes.iter().map(|it| format!("\n{}", fence("diff", &it.diff)));
+        format!("- {}{}", code(&nested.title()), diffs.collect::<String>().replace('\n', "\n  "))
     });
     (!run.nested.is_empty()).then(|| entries.collect::<Vec<_>>().join("\n"))
 }

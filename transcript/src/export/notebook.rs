@@ -3,7 +3,7 @@
 use dashr_sdk::text::inert;
 use serde_json::{Value, json};
 
-use super::document::{Document, Part, Run, encoded};
+use super::document::{Document, Part, Run, encoded, missing};
 use super::markdown;
 
 pub fn render(documents: &[Document]) -> serde_json::Result<String> {
@@ -44,9 +44,12 @@ fn code(run: &Run, count: usize) -> Value {
         let name = if outcome.is_error { "stderr" } else { "stdout" };
         let text = lines(&inert(&outcome.text));
         outputs.push(json!({ "output_type": "stream", "name": name, "text": text }));
-        outputs.extend(outcome.images.iter().filter_map(|image| {
-            let data = json!({ &image.media_type: encoded(image)? });
-            Some(json!({ "output_type": "display_data", "data": data, "metadata": {} }))
+        outputs.extend(outcome.images.iter().map(|image| {
+            let data = match encoded(image) {
+                Some(bytes) => json!({ &image.media_type: bytes }),
+                None => json!({ "text/plain": missing(image) }),
+            };
+            json!({ "output_type": "display_data", "data": data, "metadata": {} })
         }));
     }
     json!({

@@ -1,21 +1,21 @@
 //! The terminal UI on a pseudo-terminal: its first frame, the echo of a key, and its idle cost.
 
-use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::os::fd::AsFd;
-use std::process::Child;
+use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use dashr_testbed::{Bed, descendants, say, script};
-use nix::poll::{PollFd, PollFlags, poll};
-use nix::pty::{Winsize, openpty};
+use dashr_testbed::{descendants, say, script};
 
 use super::agents::{NO_COMPACTION, long_session};
 use super::{Benchmark, Figure, Setup, median};
+use crate::terminal::Terminal;
 
-pub const ALL: &[Benchmark] =
-    &[("terminal start", start), ("terminal echo", echo), ("terminal idle", idle)];
+pub const ALL: &[Benchmark] = &[
+    ("terminal start", start),
+    ("terminal echo", echo),
+    ("terminal attach", attach),
+    ("terminal idle", idle),
+];
 
 const EDITOR: &str = "Ask anything";
 const STATUS: &str = "compat/mock";
@@ -63,6 +63,22 @@ fn echo(setup: &Setup) -> Result<Vec<Figure>> {
     ])
 }
 
+fn attach(setup: &Setup) -> Result<Vec<Figure>> {
+    let (bed, events) = (setup.bed(), setup.size(10_000));
+    let session = long_session(&bed, events)?;
+    let detach = ["run", "--detach", "--resume", &session, "Speak."];
+    bed.model.play(script([say("Finis.")]));
+    bed.dashr(&[&detach[..], NO_COMPACTION].concat()).exits(0);
+    bed.dashr(&["wait", &session]).exits(0);
+    let mut times = Vec::new();
+    for _ in 0..setup.size(21) {
+        let mut terminal = Terminal::spawn(&bed, &["attach", &session])?;
+        times.push(terminal.wait_for("Finis.")? - terminal.started);
+    }
+    let name = format!("terminal: attaching to {events} events, until the last is shown");
+    Ok(vec![Figure::time(name, median(times)).at_most(100.0)])
+}
+
 fn idle(setup: &Setup) -> Result<Vec<Figure>> {
     let (bed, seconds) = (setup.bed(), setup.size(10));
     bed.model.play(script([dashr_testbed::cell("kept = 1"), say("Finis.")]));
@@ -72,8 +88,11 @@ fn idle(setup: &Setup) -> Result<Vec<Figure>> {
     terminal.wait_for("Finis.")?;
     // The kernel's snapshot follows a cell within two seconds.
     terminal.drain(Duration::from_secs(4))?;
-    let (launcher, others) = (terminal.child.id(), descendants(terminal.child.id()));
-    let spent = || (cpu_time(launcher), others.iter().copied().map(cpu_time).sum::<Duration>());
+    let session =
+        bed.live().first().and_then(|it| it["pid"].as_u64()).context("no session")? as u32;
+    let (own, kernel) = ([terminal.child.id(), session], descendants(session));
+    let sum = |pids: &[u32]| pids.iter().copied().map(cpu_time).sum::<Duration>();
+    let spent = || (sum(&own), sum(&kernel));
     let before = spent();
     ensure!(!before.0.is_zero(), "this kernel does not report CPU time in schedstat");
     let written = terminal.drain(Duration::from_secs(seconds as u64))?;
@@ -103,75 +122,4 @@ fn cpu_time(pid: u32) -> Duration {
             .ok()
     };
     Duration::from_nanos(threads.filter_map(nanoseconds).sum())
-}
-
-struct Terminal {
-    child: Child,
-    master: File,
-    started: Instant,
-    /// The output that no wait has matched yet.
-    unread: Vec<u8>,
-}
-
-impl Terminal {
-    fn open(bed: &Bed, flags: &[&str]) -> Result<Self> {
-        let model = bed.model_flags();
-        Self::spawn(
-            bed,
-            &model.iter().map(String::as_str).chain(flags.iter().copied()).collect::<Vec<_>>(),
-        )
-    }
-
-    fn spawn(bed: &Bed, args: &[&str]) -> Result<Self> {
-        let pty = openpty(&Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 }, None)?;
-        let mut command = bed.command(args);
-        command.env("TERM", "xterm-256color").env_remove("NO_COLOR");
-        command.stdin(pty.slave.try_clone()?).stdout(pty.slave.try_clone()?).stderr(pty.slave);
-        let started = Instant::now();
-        Ok(Self { child: command.spawn()?, master: pty.master.into(), started, unread: Vec::new() })
-    }
-
-    fn write(&mut self, keys: &str) -> Result<()> {
-        Ok(self.master.write_all(keys.as_bytes())?)
-    }
-
-    /// When a text next appears in the output.
-    fn wait_for(&mut self, text: &str) -> Result<Instant> {
-        let deadline = Instant::now() + Duration::from_secs(60);
-        loop {
-            if let Some(at) = self.unread.windows(text.len()).position(|it| it == text.as_bytes()) {
-                self.unread.drain(..at + text.len());
-                return Ok(Instant::now());
-            }
-            self.unread.drain(..self.unread.len().saturating_sub(text.len()));
-            ensure!(self.read(deadline)?, "{text:?} never appeared");
-        }
-    }
-
-    /// Discards the output for a while, and returns its size.
-    fn drain(&mut self, time: Duration) -> Result<usize> {
-        let deadline = Instant::now() + time;
-        self.unread.clear();
-        while self.read(deadline)? {}
-        Ok(std::mem::take(&mut self.unread).len())
-    }
-
-    fn read(&mut self, deadline: Instant) -> Result<bool> {
-        let left = u16::try_from(deadline.saturating_duration_since(Instant::now()).as_millis())?;
-        if left == 0 || poll(&mut [PollFd::new(self.master.as_fd(), PollFlags::POLLIN)], left)? == 0
-        {
-            return Ok(false);
-        }
-        let mut buffer = [0; 1 << 14];
-        let length = self.master.read(&mut buffer).context("the binary has ended")?;
-        self.unread.extend(&buffer[..length]);
-        Ok(true)
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        drop(self.child.kill());
-        drop(self.child.wait());
-    }
 }

@@ -12,12 +12,15 @@ pub enum Fault {
     CutStream,
     TornTail,
     FullDisk,
+    Detach,
+    DeadClient,
+    KillSession,
 }
 
 impl Fault {
     /// Seeds take the faults in turn, so that a small sample has them all.
     pub fn of(seed: u64) -> Self {
-        const ALL: [Fault; 8] = [
+        const ALL: [Fault; 11] = [
             Fault::KillLauncher,
             Fault::SignalLauncher,
             Fault::KillKernel,
@@ -26,6 +29,9 @@ impl Fault {
             Fault::CutStream,
             Fault::TornTail,
             Fault::FullDisk,
+            Fault::Detach,
+            Fault::DeadClient,
+            Fault::KillSession,
         ];
         ALL[(seed % ALL.len() as u64) as usize]
     }
@@ -40,11 +46,19 @@ impl Fault {
             Self::CutStream => "cut stream",
             Self::TornTail => "torn log tail",
             Self::FullDisk => "full disk",
+            Self::Detach => "/detach or a lost terminal",
+            Self::DeadClient => "dead or frozen client",
+            Self::KillSession => "kill -9 of a background session",
         }
     }
 
     pub fn needs_kernel(self) -> bool {
         matches!(self, Self::KillKernel | Self::KillTemplate)
+    }
+
+    /// Whether it strikes a background session, for which `dashr wait` stands in as the launcher.
+    pub fn needs_background(self) -> bool {
+        matches!(self, Self::Detach | Self::DeadClient | Self::KillSession)
     }
 
     /// Whether it is a signal that is sent at some moment of the run.
@@ -58,7 +72,7 @@ impl Fault {
             Self::KillLauncher | Self::TornTail => &[None],
             // A signal can arrive before the launcher has begun to handle it.
             Self::SignalLauncher => &[Some(129), Some(130), Some(143), None],
-            Self::FullDisk => &[Some(1)],
+            Self::FullDisk | Self::KillSession => &[Some(1)],
             _ => &[Some(0)],
         }
     }

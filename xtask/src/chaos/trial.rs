@@ -14,11 +14,11 @@ use fastrand::Rng;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
-use super::audit;
 use super::fault::Fault;
 use super::workload::{RECOVERED_MARK, Workload};
+use super::{audit, background};
 
-const PROMPT: &str = "Count the herons.";
+pub const PROMPT: &str = "Count the herons.";
 const RESUMED_MARK: &str = "mark-of-the-resumed-run";
 const PATIENCE: Duration = Duration::from_secs(180);
 /// A write past the limit is cut short and then fails, as on a full disk.
@@ -33,6 +33,7 @@ pub fn run(binary: &Path, seed: u64) -> Result<()> {
     let workload = Arc::new(Workload::new(uses_kernel, fault == Fault::CutStream, &mut random));
     let preset = ["--preset", if uses_kernel { "rlm" } else { "standard" }];
 
+    let suffer = if fault.needs_background() { background::suffer } else { suffer };
     let ended = suffer(&bed, fault, &workload, &preset, &mut random)?;
     let stderr = String::from_utf8_lossy(&ended.stderr);
     let mut judge = || {
@@ -75,10 +76,7 @@ fn suffer(
     let launcher = child.id();
     let running = thread::spawn(|| child.wait_with_output());
     if fault.is_timed() {
-        let requests = random.usize(..=workload.steps.len());
-        wait(&running, "a request", || bed.model.requests().len() >= requests)?;
-        // From 50 microseconds to 0.4 s: within one write, or within a kernel's start.
-        thread::sleep(Duration::from_micros(50).mul_f64(2_f64.powf(13.0 * random.f64())));
+        bide(bed, &running, workload, random)?;
         wait(&running, "a process to strike", || {
             let victim = fault.victim(launcher, random);
             victim.is_some_and(|(pid, signal)| kill(Pid::from_raw(pid as i32), signal).is_ok())
@@ -91,8 +89,26 @@ fn suffer(
     Ok(running.join().ok().context("the launcher's output was lost")??)
 }
 
+/// Waits for some moment of the run.
+pub fn bide<T>(
+    bed: &Bed,
+    running: &JoinHandle<T>,
+    workload: &Workload,
+    random: &mut Rng,
+) -> Result<()> {
+    let requests = random.usize(..=workload.steps.len());
+    wait(running, "a request", || bed.model.requests().len() >= requests)?;
+    // From 50 microseconds to 0.4 s: within one write, or within a kernel's start.
+    thread::sleep(Duration::from_micros(50).mul_f64(2_f64.powf(13.0 * random.f64())));
+    Ok(())
+}
+
 /// Waits for a condition, or for the launcher to end.
-fn wait<T>(running: &JoinHandle<T>, what: &str, mut is_met: impl FnMut() -> bool) -> Result<()> {
+pub fn wait<T>(
+    running: &JoinHandle<T>,
+    what: &str,
+    mut is_met: impl FnMut() -> bool,
+) -> Result<()> {
     let started = Instant::now();
     while !running.is_finished() && !is_met() {
         if started.elapsed() > PATIENCE {

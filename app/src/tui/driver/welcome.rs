@@ -1,22 +1,27 @@
 //! A first start with no model, or with no sandbox that the machine can enforce.
 
-use dashr_sdk::credentials::Credentials;
+use dashr_host::Launch;
+use dashr_sdk::credentials::{Account, Credentials};
 use dashr_sdk::host::Paths;
 use dashr_sdk::llm::{Advice, Problem};
 use dashr_sdk::prelude::*;
-use dashr_sdk::user::Notice;
 
 use super::Ending;
-use crate::commands::accounts;
+use crate::commands::login;
 use crate::flags::Flags;
-use crate::tui::news::{News, Ui};
+use crate::tui::news::Ui;
 
-const HOSTED: [&str; 5] = ["DeepSeek", "Anthropic", "OpenAI", "Gemini", "OpenRouter"];
-const OTHERS: [&str; 3] = [
-    "A model that Ollama serves",
-    "Another server with OpenAI's API",
-    "Watch the demo, which needs no key",
-];
+/// So many providers are offered at first, which leaves a digit for every option.
+const FIRST_PROVIDERS: usize = 5;
+
+/// Where a model can come from.
+#[derive(Clone)]
+enum Origin {
+    Hosted(Account),
+    MoreHosted,
+    Local(&'static str),
+    Demo,
+}
 
 /// Asks the person how to get past what kept the first session from starting. It returns nothing
 /// if that should be tried again, and the error if asking cannot help.
@@ -27,16 +32,19 @@ pub async fn mend(
     ui: &Ui,
 ) -> Result<Option<Ending>> {
     if Advice::of(&error).is_some_and(|advice| advice.problem == Problem::NoModel) {
-        return find_model(paths, flags, ui).await;
+        let launch = Launch::unattended(paths.clone()).await?;
+        let found = find_model(&launch, flags, ui).await;
+        launch.close().await;
+        return found;
     }
     let (offer, setting) = match error.data.as_ref().and_then(|it| it["unenforceable"].as_str()) {
         Some("mode") => ("Run with full access to this machine", None),
         Some("network") => ("Run with the network open", Some("sandbox.network=true")),
         _ => return Err(error),
     };
-    ui.tell(News::Notice(Notice::warning(error.message))).await;
+    ui.warn(error.message).await;
     if ui.choose("Go on anyway?", vec!["Quit".into(), offer.into()]).await != Ok(1) {
-        return Ok(Some(Ending::Quit));
+        return Ok(Some(Ending::Parted(String::new())));
     }
     match setting {
         Some(setting) => {
@@ -48,34 +56,63 @@ pub async fn mend(
     Ok(None)
 }
 
-async fn find_model(paths: &Paths, flags: &mut Flags, ui: &Ui) -> Result<Option<Ending>> {
+async fn find_model(launch: &Launch, flags: &mut Flags, ui: &Ui) -> Result<Option<Ending>> {
+    launch.apply(&flags.choice()?.plan(&launch.paths).await?.without_processes()).await?;
+    let credentials = launch.service::<dyn Credentials>().await?;
+    let accounts = credentials.accounts().await?.into_iter().map(|standing| standing.account);
+    let hosted =
+        accounts.filter(|it| it.gives_model).map(|it| (it.title.clone(), Origin::Hosted(it)));
+    let mut origins: Vec<_> = hosted.collect();
+    let more = origins.split_off(origins.len().min(FIRST_PROVIDERS));
+    let others = [
+        ("A model that Ollama serves", Origin::Local("ollama")),
+        ("Another server with OpenAI's API", Origin::Local("compat")),
+        ("Watch the demo, which needs no key", Origin::Demo),
+        ("Another provider", Origin::MoreHosted),
+    ];
+    origins.extend(others.map(|(label, origin)| (label.to_owned(), origin)));
     loop {
-        let options = HOSTED.iter().chain(&OTHERS).map(ToString::to_string).collect();
-        let Ok(choice) = ui.choose("Welcome. Where should the model come from?", options).await
-        else {
-            return Ok(Some(Ending::Quit));
+        let origin = match choose(ui, "Welcome. Where should the model come from?", &origins).await
+        {
+            Ok(Origin::MoreHosted) => choose(ui, "Which provider?", &more).await,
+            Ok(origin) => Ok(origin),
+            Err(_) => return Ok(Some(Ending::Parted(String::new()))),
         };
-        let outcome = match choice.checked_sub(HOSTED.len()) {
-            None => store_key(paths, HOSTED[choice], ui).await,
-            Some(0) => name_model("ollama", flags, ui).await,
-            Some(1) => name_model("compat", flags, ui).await,
-            Some(_) => return Ok(Some(Ending::Demo)),
+        let outcome = match origin {
+            Ok(Origin::Hosted(account)) => log_in(&*credentials, &account, ui).await,
+            Ok(Origin::Local(provider)) => name_model(provider, flags, ui).await,
+            Ok(_) => return Ok(Some(Ending::Demo)),
+            Err(error) => Err(error),
         };
         match outcome {
             Ok(()) => return Ok(None),
             Err(error) if error.code == Code::Cancelled => {}
-            Err(error) => ui.tell(News::Notice(Notice::warning(error.message))).await,
+            Err(error) => ui.warn(error.message).await,
         }
     }
 }
 
-async fn store_key(paths: &Paths, provider: &str, ui: &Ui) -> Result<()> {
-    let key = ui.read(&format!("Paste your {provider} API key."), true).await?;
-    let flags = Flags::default();
-    let stored = accounts::with_providers(paths, &flags, async |launch| {
-        launch.service::<dyn Credentials>().await?.store(&provider.to_lowercase(), &key).await
-    });
-    ui.say(stored.await?).await;
+async fn choose(ui: &Ui, text: &str, origins: &[(String, Origin)]) -> Result<Origin> {
+    let labels = origins.iter().map(|(label, _)| label.clone()).collect();
+    Ok(origins[ui.choose(text, labels).await?].1.clone())
+}
+
+async fn log_in(credentials: &dyn Credentials, account: &Account, ui: &Ui) -> Result<()> {
+    let ways = vec!["Paste an API key".into(), "Sign in through a browser".into()];
+    let said = if account.sign_in.is_some() && ui.choose("How?", ways).await? == 1 {
+        let say = Callback::with(ui.clone(), |ui, text: String| async move {
+            ui.say(text).await;
+            Ok(())
+        });
+        let pasted = Callback::with(ui.clone(), |ui, ()| async move {
+            ui.read("Waiting for the browser, or for what you paste.", false).await
+        });
+        credentials.sign_in(&account.name, login::browser(false, say, pasted)).await?
+    } else {
+        let key = ui.read(&format!("Paste your {} API key.", account.title), true).await?;
+        credentials.store(&account.name, &key).await?
+    };
+    ui.say(said).await;
     Ok(())
 }
 

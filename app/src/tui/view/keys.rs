@@ -3,16 +3,13 @@
 use std::time::Instant;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use dashr_sdk::Cancel;
 use dashr_sdk::agents::Delivery;
-use dashr_sdk::text::nearest;
 
-use super::{Running, View};
+use super::View;
 use crate::tui::menu::{self, Menu};
-use crate::tui::news::{News, Order};
+use crate::tui::news::{News, Order, Parting};
 use crate::tui::pager::Pager;
 use crate::tui::screen;
-use dashr_transcript::Item;
 
 const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
 const NONE: KeyModifiers = KeyModifiers::NONE;
@@ -20,7 +17,7 @@ const CONFIRM_QUIT: &str = "Press ctrl+c again to quit";
 
 /// What a key asks for that the view cannot do itself.
 pub enum Action {
-    Quit,
+    Part(Parting),
     /// Stop this process, as the shell's job control expects.
     Suspend,
     /// Open this text in the person's own editor.
@@ -57,7 +54,7 @@ impl View {
     pub(super) fn suggest(&mut self) {
         let (word, is_first) = self.editor.word();
         self.menu = match (word.split_at_checked(1), &self.files) {
-            (Some(("/", typed)), _) if is_first => Menu::commands(typed, &self.facts.commands),
+            (Some(("/", typed)), _) if is_first => Menu::commands(typed, &self.commands()),
             (Some(("@", typed)), Some(files)) => Menu::files(typed, files),
             _ => Menu::default(),
         };
@@ -78,14 +75,16 @@ impl View {
             (KeyCode::Char('z'), CONTROL) => return Some(Action::Suspend),
             (KeyCode::Char('l'), CONTROL) => return Some(Action::ClearScreen),
             (KeyCode::Char('o'), CONTROL) => {
-                self.pager = Some(Pager::new(&self.session.items, self.printer.width))
+                self.pager = Some(Pager::new(&self.session.root, self.printer.width))
             }
             _ if self.dialog.is_some() => self.answer(key),
             (KeyCode::Char('t'), CONTROL) => self.are_panels_expanded ^= true,
             (KeyCode::Char('g'), CONTROL) => return Some(Action::Edit(self.editor.text())),
-            (KeyCode::Char('d'), CONTROL) if self.editor.is_empty() => return Some(Action::Quit),
+            (KeyCode::Char('d'), CONTROL) if self.editor.is_empty() => return self.leave(),
             (KeyCode::Char('c'), CONTROL) if !self.editor.is_empty() => self.edited(""),
-            (KeyCode::Char('c'), CONTROL) if was_warned => return Some(Action::Quit),
+            (KeyCode::Char('c'), CONTROL) if was_warned => {
+                return Some(Action::Part(Parting::Leave));
+            }
             (KeyCode::Char('c'), CONTROL) => {
                 self.stop();
                 self.hint = Some(CONFIRM_QUIT);
@@ -98,7 +97,8 @@ impl View {
                 return self.complete(key.code == KeyCode::Enter);
             }
             (KeyCode::Tab, NONE)
-                if self.session.turn_began.is_some() && !self.editor.text().starts_with('/') =>
+                if self.session.root.turn_began.is_some()
+                    && !self.editor.text().starts_with('/') =>
             {
                 return self.submit(Delivery::FollowUp);
             }
@@ -135,56 +135,16 @@ impl View {
         self.editor.complete(&format!("{value} "));
         self.files = None;
         let offer =
-            self.facts.commands.iter().find(|it| value.strip_prefix('/') == Some(&it.name))?;
+            self.commands().into_iter().find(|it| value.strip_prefix('/') == Some(&it.name))?;
         let is_whole = offer.usage.is_empty() || offer.usage.starts_with('[');
         if is_enter && is_whole { self.submit(Delivery::Steer) } else { None }
-    }
-
-    fn submit(&mut self, delivery: Delivery) -> Option<Action> {
-        let whole = self.editor.text();
-        let text = whole.trim_end();
-        let order = match command(text) {
-            _ if text.is_empty() => return None,
-            Some(("quit" | "exit", _)) => return Some(Action::Quit),
-            Some((name, arguments)) => self.start(name, arguments, text)?,
-            None => Order::Send(text.to_owned(), delivery),
-        };
-        if self.orders.try_send(order).is_err() {
-            (self.command, self.hint) = (None, Some("DASHR is busy; try again in a moment"));
-            return None;
-        }
-        self.history.add(text);
-        self.editor.take();
-        self.last_typed = None;
-        None
-    }
-
-    fn start(&mut self, name: &str, arguments: &str, text: &str) -> Option<Order> {
-        let known = self.facts.commands.iter().map(|offer| offer.name.as_str());
-        if !self.facts.commands.is_empty() && !known.clone().any(|it| it == name) {
-            let guess =
-                nearest(name, known).map(|it| format!("Did you mean /{it}? ")).unwrap_or_default();
-            self.warn(&format!(
-                "There is no /{name}. {guess}To send this as a message, start it with a space."
-            ));
-            return None;
-        }
-        if self.command.is_some() {
-            self.hint = Some("A command is still running; esc stops it");
-            return None;
-        }
-        self.printer.item(&Item::Request(text.to_owned()));
-        let cancel = Cancel::new();
-        self.command =
-            Some(Running { name: name.into(), began: Instant::now(), cancel: cancel.clone() });
-        Some(Order::Command { name: name.into(), arguments: arguments.into(), cancel })
     }
 
     /// Stops the command if one is running, or else the turn.
     fn stop(&mut self) {
         match self.command.as_ref().filter(|command| !command.cancel.is_cancelled()) {
             Some(command) => command.cancel.cancel(),
-            None if self.session.turn_began.is_some() => {
+            None if self.session.root.turn_began.is_some() => {
                 drop(self.orders.try_send(Order::Interrupt))
             }
             None => {}
@@ -215,13 +175,4 @@ impl View {
             None => {}
         }
     }
-}
-
-/// The name and arguments of a slash command. A path such as `/etc/hosts` is none.
-fn command(text: &str) -> Option<(&str, &str)> {
-    let text = text.strip_prefix('/')?;
-    let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let is_name =
-        !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it));
-    is_name.then(|| (name, arguments.trim()))
 }

@@ -1,10 +1,9 @@
 //! `dashr acp`, from the editor's side.
 
-use std::io::Write;
-
-use dashr_testbed::{Bed, Running, Value, call, cell, error, json, say, script};
+use dashr_testbed::{Value, call, cell, error, json, say, script};
 
 use super::PYTHON_JUDGES;
+use super::editor::Editor;
 use super::tmux::FLAT;
 use crate::{bed, has};
 
@@ -23,89 +22,6 @@ for line in sys.stdin:
         answer = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
 "#;
-
-struct Editor {
-    input: std::io::PipeWriter,
-    process: Running,
-    requests: u64,
-}
-
-impl Editor {
-    fn start(bed: &Bed, flags: &[&str]) -> Self {
-        let (reader, input) = std::io::pipe().unwrap();
-        let process =
-            bed.spawn(bed.command(&["acp"]).args(bed.model_flags()).args(flags).stdin(reader));
-        let mut editor = Self { input, process, requests: 0 };
-        let greeting = editor.ask("initialize", json!({ "protocolVersion": 1 }));
-        assert_eq!(greeting["result"]["agentCapabilities"]["loadSession"], true);
-        editor
-    }
-
-    fn open(&mut self, bed: &Bed, servers: Value) -> Value {
-        let opened = self.ask("session/new", json!({ "cwd": bed.work, "mcpServers": servers }));
-        assert!(opened["error"].is_null(), "{opened}");
-        opened["result"]["sessionId"].clone()
-    }
-
-    fn send(&mut self, mut message: Value) {
-        message["jsonrpc"] = "2.0".into();
-        self.input.write_all(format!("{message}\n").as_bytes()).unwrap();
-    }
-
-    fn request(&mut self, method: &str, params: Value) -> u64 {
-        self.requests += 1;
-        self.send(json!({ "id": self.requests, "method": method, "params": params }));
-        self.requests
-    }
-
-    fn prompt(&mut self, session: &Value, text: &str) -> u64 {
-        self.request(
-            "session/prompt",
-            json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] }),
-        )
-    }
-
-    /// Waits for the `index`th message that fits.
-    fn wait(&mut self, index: usize, fits: impl Fn(&Value) -> bool) -> Value {
-        let find = |process: &Running| received(process).into_iter().filter(&fits).nth(index);
-        self.process.until("a message", |process| find(process).is_some());
-        find(&self.process).unwrap()
-    }
-
-    fn response(&mut self, id: u64) -> Value {
-        self.wait(0, |it| it["id"] == id && it["method"].is_null())
-    }
-
-    fn ask(&mut self, method: &str, params: Value) -> Value {
-        let id = self.request(method, params);
-        self.response(id)
-    }
-
-    fn turn(&mut self, session: &Value, text: &str) -> Value {
-        let id = self.prompt(session, text);
-        self.response(id)
-    }
-
-    fn updates(&self, kind: &str) -> Vec<Value> {
-        let updates = received(&self.process).into_iter().map(|it| it["params"]["update"].clone());
-        updates.filter(|update| update["sessionUpdate"] == kind).collect()
-    }
-
-    fn text(&self, kind: &str) -> String {
-        self.updates(kind).iter().map(|it| it["content"]["text"].as_str().unwrap()).collect()
-    }
-
-    fn close(self) {
-        drop(self.input);
-        self.process.wait().exits(0);
-    }
-}
-
-fn received(process: &Running) -> Vec<Value> {
-    let output = process.stdout();
-    let lines = output.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-    lines.map(|line| serde_json::from_str(line).unwrap()).collect()
-}
 
 #[test]
 fn a_turn_streams_calls_diffs_and_a_plan_and_can_be_loaded() {

@@ -1,19 +1,34 @@
-//! The terminal UI, ACP, exports and replay.
+//! The host and its clients: the terminal UI, background sessions, ACP, exports and replay.
 
+mod automation;
+mod background;
 mod commands;
 mod conversation;
+mod editor;
+mod editor_options;
 mod editors;
 mod exports;
 mod replay;
 mod screen;
+mod socket;
 mod tmux;
 
 use std::sync::{Arc, OnceLock};
 
-use dashr_testbed::{Reply, eventually};
+use dashr_testbed::{Bed, Reply, call, eventually, json};
 
 /// The protocol's own client, and the notebook format's own validator.
 const PYTHON_JUDGES: &str = "agent-client-protocol==1.1.0 nbformat==5.11.1";
+
+fn bash(command: &str) -> Reply {
+    call("bash", json!({ "command": command }))
+}
+
+/// The process id that a command has written to a file, once it has.
+fn pid_in(bed: &Bed, file: &str) -> u32 {
+    eventually(file, || bed.exists(file) && bed.read(file).ends_with('\n'));
+    bed.read(file).trim().parse().unwrap()
+}
 
 /// Holds a reply back until the test lets it go.
 #[derive(Clone, Default)]

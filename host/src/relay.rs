@@ -3,6 +3,8 @@
 //! Each of its calls is a turn, whose first reply is that call and whose second is empty. So the
 //! loop logs it, checkpoints it and interrupts it as it does any other.
 
+mod offer;
+
 use dashr_sdk::agents::events::{Step, TurnEnded};
 use dashr_sdk::agents::records::{CallResult, UserMessage};
 use dashr_sdk::agents::{Agent, Agents, Delivery, Outcome, Status};
@@ -13,12 +15,16 @@ use dashr_sdk::sessions::{Query, Record};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use dashr_host::Launch;
+pub use self::offer::prepare;
+use crate::Launch;
+use crate::board::end_of;
+use crate::protocol::{Called, Offer};
 
 /// The source of what `AGENTS.md` says. An agent reads that file itself.
 const PROJECT_INSTRUCTIONS: &str = "fact:instructions:";
 
 pub struct Relay {
+    pub offer: Offer,
     agent: Agent,
     agents: Handle<dyn Agents>,
     job: Slot,
@@ -35,30 +41,18 @@ struct Job {
 }
 
 impl Relay {
-    pub async fn attach(launch: &Launch, agent: Agent) -> Result<Self> {
+    pub async fn attach(launch: &Launch, agent: Agent, offer: Offer) -> Result<Self> {
         let job = Slot::default();
         // Outside every other listener: limits and compaction are for requests to a model.
         launch.ctx.ordered(i32::MIN).wrap(job.clone(), answer_step).await?;
         launch.ctx.on(job.clone(), end_job).await?;
-        let newest = agent.session.read(Query::new().with_limit(1).with_newest(true)).await?;
-        let untold = newest.first().map_or(0, |event| event.seq + 1).into();
-        Ok(Self { agent, agents: launch.service().await?, job, untold })
+        let untold = end_of(&*agent.session).await?.into();
+        Ok(Self { offer, agent, agents: launch.service().await?, job, untold })
     }
 
-    /// Runs a call. It gives the result, and all else that a model would have been told meanwhile.
-    pub async fn call(
-        &self,
-        name: &str,
-        arguments: &Value,
-        cancelled: impl Future<Output = ()>,
-    ) -> Result<(Arc<Message>, Vec<Arc<Message>>)> {
-        tokio::pin!(cancelled);
-        let mut untold = tokio::select! {
-            biased;
-            () = &mut cancelled => return Err(Error::cancelled()),
-            untold = self.untold.lock() => untold,
-        };
-        let id = self.run(name, arguments, cancelled).await?;
+    pub async fn call(&self, name: &str, arguments: &Value, cancel: &Cancel) -> Result<Called> {
+        let mut untold = cancel.run(self.untold.lock()).await?;
+        let id = self.run(name, arguments, cancel).await?;
 
         let types = vec![UserMessage::TYPE.into(), CallResult::TYPE.into()];
         let events = self.agent.session.read(Query::new().with_from(*untold).with_types(types));
@@ -71,16 +65,14 @@ impl Relay {
                 _ => {}
             }
         }
-        Ok((result.ok_or_else(|| Code::Failed.error("the call left no result"))?, notes))
+        Ok(Called {
+            result: result.ok_or_else(|| Code::Failed.error("the call left no result"))?,
+            notes,
+        })
     }
 
     /// Has the loop run a call, and returns its id.
-    async fn run(
-        &self,
-        name: &str,
-        arguments: &Value,
-        cancelled: impl Future<Output = ()>,
-    ) -> Result<String> {
+    async fn run(&self, name: &str, arguments: &Value, cancel: &Cancel) -> Result<String> {
         let purpose = arguments["description"].as_str().filter(|it| !it.trim().is_empty());
         let request = Message::user(source::USER, purpose.unwrap_or("A call from an MCP client"));
         let id = format!("mcp_{}", uuid::Uuid::new_v4().simple());
@@ -91,7 +83,7 @@ impl Relay {
             self.agents.send(&self.agent.id, request, Delivery::Steer).await?;
             tokio::select! {
                 outcome = ended => outcome.map_err(|_| Error::cancelled()),
-                () = cancelled => Err(Error::cancelled()),
+                () = cancel.cancelled() => Err(Error::cancelled()),
             }
         };
         let outcome = turn.await;

@@ -1,0 +1,121 @@
+//! `/new`, `/resume`, `/fork` and `/export`.
+
+use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::{Fork, NewSession, Session, Sessions, Summary};
+use dashr_sdk::user::Question;
+use dashr_transcript::export::{self, Format};
+use dashr_transcript::local_time;
+
+use super::Use;
+use crate::host::Host;
+use crate::protocol::Commanded;
+use crate::settings::Settings;
+use crate::{Options, Resume, stored};
+
+const KEEP: &str = "Keep it";
+const REPLACE: &str = "Replace it";
+
+impl Use<'_> {
+    pub(super) fn start_new(&self) -> Result<Commanded> {
+        let text = "This is a new session, with an empty context and a new kernel.";
+        Ok(Commanded { next: Some(self.host.options_for(None)), ..text.into() })
+    }
+
+    pub(super) async fn resume(&self) -> Result<Commanded> {
+        let (host, own) = (self.host, self.host.root()?.id);
+        let (sessions, workspace) = (host.sessions().await?, &host.launch.paths.workspace);
+        let id = match self.argument {
+            Some(prefix) => {
+                stored::find(&*sessions, &Resume::Id(prefix.into()), workspace).await?.id
+            }
+            None => {
+                let mut others = stored::near(&*sessions, workspace).await?;
+                others.retain(|it| it.header.id != own);
+                if others.is_empty() {
+                    return Ok("No other session has run in this folder.".into());
+                }
+                let choice = |it: Summary| {
+                    let title = it.damage.unwrap_or(it.title);
+                    (format!("{}  {}  {title}", local_time(it.updated), it.header.id), it.header.id)
+                };
+                self.choose("Resume which session?", others.into_iter().map(choice).collect())
+                    .await?
+            }
+        };
+        if id == own {
+            return Ok("That is this session.".into());
+        }
+        let mut next = Options { model: None, ..host.options_for(Some(id)) };
+        next.choice.recorded = None;
+        Ok(Commanded { next: Some(next), ..Commanded::default() })
+    }
+
+    pub(super) async fn fork(&self) -> Result<Commanded> {
+        let _held = self.hold_idle().await?;
+        Ok(self.host.fork(None, async |_| Ok(())).await?.0)
+    }
+
+    pub(super) async fn export(&self) -> Result<Commanded> {
+        let id = self.host.root()?.id;
+        let name = self.argument.map_or(format!("dashr-{id}.html"), str::to_owned);
+        let path = self.host.launch.paths.workspace.join(name);
+        let unknown = || Code::InvalidArgs.error("Name a file that ends in .html, .md or .ipynb.");
+        let format = Format::of(&path).ok_or_else(unknown)?;
+        let text = export::render(&*self.host.sessions().await?, &id, format).await?;
+        if path.exists() {
+            let question = Question::new("", format!("{path} exists."))
+                .with_options(vec![KEEP.into(), REPLACE.into()])
+                .with_refusals(vec![KEEP.into()]);
+            if !self.host.questions.is_attended || self.ask(question).await? == KEEP {
+                return Err(Code::Denied.error(format!("{path} is kept; name another file")));
+            }
+        }
+        let written = std::fs::write(&path, text);
+        written.map_err(|error| Error::from(error).context(format!("Cannot write {path}")))?;
+        Ok(format!("Wrote {path}").into())
+    }
+}
+
+impl Host {
+    /// Copies the idle session up to a seq, and does some work on the copy while that is open.
+    pub(super) async fn fork<T, F: Future<Output = Result<T>>>(
+        self: &Arc<Self>,
+        before: Option<u64>,
+        work: impl FnOnce(Handle<dyn Session>) -> F,
+    ) -> Result<(Commanded, T)> {
+        let (original, (ctx, held)) = (self.root()?.id, self.launch.ctx.child("fork").await?);
+        // Stopping takes the kernel's last snapshot, which the copy starts from.
+        self.launch.stop_agent().await;
+        let copied = async {
+            let new = NewSession::new().with_fork(Fork::new(&original).with_before(before));
+            let copy = self.sessions().await?.create(&ctx, new).await?;
+            let settings = self.now.lock().settings.clone();
+            if copy.last::<Settings>().await?.unwrap_or_default() != settings {
+                copy.log(&settings).await?;
+            }
+            Ok((copy.header().await?.id, work(copy).await?))
+        };
+        let copied: Result<_> = copied.await;
+        held.dispose().await;
+        self.restart_under(self.plan()?).await?;
+        let (id, outcome) = copied?;
+        let text = format!("This is a copy. `/resume {original}` goes back to the original.");
+        Ok((Commanded { next: Some(self.options_for(Some(id))), ..text.into() }, outcome))
+    }
+
+    async fn sessions(&self) -> Result<Handle<dyn Sessions>> {
+        self.launch.service().await
+    }
+
+    /// These options for another session, less what was for this one alone.
+    fn options_for(&self, resumed: Option<String>) -> Options {
+        let resume = resumed.map(Resume::Id);
+        Options {
+            resume,
+            bindings: Vec::new(),
+            output_schema: None,
+            timeout: None,
+            ..self.options()
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Numbers and times, as every front end writes them.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+/// Such as `1 line` or `3 lines`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `12.3k`.
+pub fn rounded(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..1_000_000 => format!("{}.{}k", count / 1000, count % 1000 / 100),
+        _ => format!("{}.{}M", count / 1_000_000, count % 1_000_000 / 100_000),
+    }
+}
+
+/// A moment, given in milliseconds since 1970, in the person's own time zone.
+pub fn local_time(milliseconds: u64) -> String {
+    let time = i64::try_from(milliseconds).ok().and_then(|it| Timestamp::from_millisecond(it).ok());
+    time.unwrap_or_default()
+        .to_zoned_datetime(TimeZone::system())
+        .strftime("%b %d %H:%M")
+        .to_string()
+}
