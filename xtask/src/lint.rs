@@ -36,14 +36,14 @@ pub fn run() -> Result<()> {
     lint_javascript()
 }
 
-/// The registry depends on nothing that knows of agents, and a plugin crate on the SDK alone.
+/// The registry depends on nothing that knows of agents, and a plugin crate on no other.
 fn dependency_faults(metadata: &Metadata) -> Vec<String> {
     let allowed = |package: &Package| -> Option<&[&str]> {
         match package.name.as_str() {
             "dashr-wire" | "dashr-macros" => Some(&[]),
             "dashr-registry" => Some(&["dashr-wire", "dashr-macros"]),
             _ if package.manifest_path.starts_with(metadata.workspace_root.join("plugins")) => {
-                Some(&["dashr-sdk"])
+                Some(&["dashr-sdk", "dashr-walk"])
             }
             _ => None,
         }

@@ -1,7 +1,7 @@
 //! Workspace checkpoints: git trees in a store of the session's own.
 //!
 //! Git hashes, packs and compares. Which files count is decided here, so a checkpoint depends on
-//! no repository, and on nothing in one but its ignore rules.
+//! no repository, and on nothing in one but its ignore rules and what it tracks.
 
 mod git;
 mod restore;
@@ -44,7 +44,10 @@ async fn checkpoints(ctx: Context, config: Config) -> Result<()> {
     turns::register(&ctx, recorder.clone()).await?;
     let description = "Show how the files have changed in this session, or since a turn";
     let command = Command::new("diff", description, Callback::with(recorder.clone(), diff));
-    ctx.service::<dyn Commands>().await?.register(&ctx, command.with_usage("[TURN]")).await?;
+    ctx.service::<dyn Commands>()
+        .await?
+        .register(&ctx, command.with_usage("[TURN]").with_language("diff"))
+        .await?;
     ctx.provide::<dyn Checkpoints>(recorder).await?;
     Ok(())
 }

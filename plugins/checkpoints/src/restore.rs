@@ -94,10 +94,9 @@ pub fn in_the_way(root: &Utf8Path, path: &[u8]) -> Vec<Vec<u8>> {
     let places = match place.is_symlink() {
         true => vec![place],
         false => {
-            let all = ignore::WalkBuilder::new(place).standard_filters(false).build().flatten();
-            let files =
-                all.filter(|it| it.file_type().is_some_and(|it| it.is_file() || it.is_symlink()));
-            files.map(ignore::DirEntry::into_path).collect()
+            let all = walkdir::WalkDir::new(place).into_iter().flatten();
+            let files = all.filter(|it| it.file_type().is_file() || it.path_is_symlink());
+            files.map(walkdir::DirEntry::into_path).collect()
         }
     };
     places

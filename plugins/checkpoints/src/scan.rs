@@ -9,7 +9,8 @@ use std::time::{Duration, SystemTime};
 
 use dashr_sdk::host::Paths;
 use dashr_sdk::prelude::*;
-use ignore::WalkBuilder;
+use dashr_sdk::sandbox::Place;
+use dashr_walk::{Git, Walk};
 
 use crate::Config;
 
@@ -24,42 +25,40 @@ pub struct Scan {
     pub fingerprint: Option<u64>,
 }
 
-pub async fn scan(paths: &Paths, limits: Config) -> Result<Scan> {
-    let (paths, stop) = (paths.clone(), Cancel::new());
+pub async fn scan(paths: &Paths, git: &Arc<Git>, limits: Config) -> Result<Scan> {
+    let (paths, git, stop) = (paths.clone(), git.clone(), Cancel::new());
     let _stop_when_dropped = stop.guard();
-    tokio::task::spawn_blocking(move || walk(&paths, limits, &stop)).await?
+    tokio::task::spawn_blocking(move || walk(&paths, &git, limits, &stop)).await?
 }
 
-fn walk(paths: &Paths, limits: Config, stop: &Cancel) -> Result<Scan> {
+fn walk(paths: &Paths, git: &Git, limits: Config, stop: &Cancel) -> Result<Scan> {
     let (root, started) = (&paths.workspace, SystemTime::now());
     let owner = root.metadata()?.uid();
     // The keys may be a symlink into a workspace of dotfiles, and cells can read a checkpoint.
     let keys = paths.home.join("credentials.yml");
-    let own: Vec<_> =
-        [&paths.home, &paths.cache, &keys].iter().flat_map(|it| it.canonicalize()).collect();
-    let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-    let walk = WalkBuilder::new(root)
-        .hidden(false)
-        .ignore(false)
-        .parents(is_in_repository)
-        .require_git(is_in_repository)
-        .filter_entry(move |entry| {
-            !matches!(entry.file_name().as_bytes(), b".git" | b".hg" | b".jj" | b".svn")
-                && !own.iter().any(|own| own.as_os_str() == entry.path().as_os_str())
-        })
-        .build();
+    let walk = Walk {
+        folder: Place::new("/", root),
+        workspace: root.into(),
+        depth: None,
+        has_search_rules: false,
+        omitted: [&paths.home, &paths.cache, &keys]
+            .iter()
+            .flat_map(|it| it.canonicalize())
+            .collect(),
+    };
     let (mut scan, mut bytes) = (Scan { paths: Vec::new(), fingerprint: Some(0) }, 0);
-    for entry in walk.flatten() {
+    for entry in walk.entries(git) {
         if stop.is_cancelled() {
             return Err(Error::cancelled());
         }
-        let is_content = entry.file_type().is_some_and(|it| it.is_file() || it.is_symlink());
-        let Some(metadata) = is_content.then(|| entry.metadata().ok()).flatten() else { continue };
+        let file = root.as_std_path().join(&entry.path);
+        let is_content = entry.kind.is_ok_and(|it| it.is_file() || it.is_symlink());
+        let Some(Ok(metadata)) = is_content.then(|| file.symlink_metadata()) else { continue };
         let surely_readable = metadata.uid() == owner && metadata.mode() & 0o400 != 0;
-        if !surely_readable && metadata.is_file() && File::open(entry.path()).is_err() {
+        if !surely_readable && metadata.is_file() && File::open(file).is_err() {
             continue;
         }
-        scan.add(entry.path().strip_prefix(root).unwrap_or(entry.path()), &metadata, started);
+        scan.add(&entry.path, &metadata, started);
         bytes += metadata.len();
         if scan.paths.len() > limits.max_files {
             return Err(too_large(&format!("{} files", limits.max_files), "max_files"));

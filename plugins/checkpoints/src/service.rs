@@ -18,6 +18,8 @@ use crate::{Config, store};
 pub struct Recorder {
     paths: Paths,
     sandbox: Handle<dyn Sandbox>,
+    /// Knows what the workspace's own repository tracks.
+    tracked: Arc<dashr_walk::Git>,
     limits: Config,
     /// Git's index takes one writer at a time.
     pub busy: Mutex<()>,
@@ -25,7 +27,8 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(paths: Paths, sandbox: Handle<dyn Sandbox>, limits: Config) -> Self {
-        Self { paths, sandbox, limits, busy: Mutex::default() }
+        let tracked = Arc::new(dashr_walk::Git::new(sandbox.clone()));
+        Self { paths, sandbox, tracked, limits, busy: Mutex::default() }
     }
 
     /// Records the files before a turn. The caller must hold [`Self::busy`].
@@ -50,7 +53,7 @@ impl Recorder {
 
     /// The tree of the files as they are now, and their fingerprint.
     async fn present(&self, git: &Git) -> Result<(String, Option<u64>)> {
-        let found = scan(&self.paths, self.limits).await?;
+        let found = scan(&self.paths, &self.tracked, self.limits).await?;
         let tree = match store::entries(&git.store)?.pop() {
             Some(last) if last.fingerprint.is_some() && last.fingerprint == found.fingerprint => {
                 last.tree
@@ -104,7 +107,7 @@ impl Checkpoints for Recorder {
         let _idle = self.busy.lock().await;
         let (git, root) = (self.git(session).await?, &self.paths.workspace);
         let target = self.entry(&git, id)?.tree;
-        let mut paths = scan(&self.paths, self.limits).await?.paths;
+        let mut paths = scan(&self.paths, &self.tracked, self.limits).await?.paths;
         let listed = store::write_tree(&git, &paths).await?;
         // What is ignored today may stand where a file is to go, and the undo must have it too.
         for missing in restore::differences(&git, &listed, &target).await? {
@@ -122,7 +125,8 @@ impl Checkpoints for Recorder {
         restore::check_out(&git, &target, Some(&written)).await?;
         // The old ignore rules are back. What they cover was not recorded then, and is not new.
         let unlimited = Config { max_files: usize::MAX, max_bytes: u64::MAX };
-        let covered: HashSet<_> = scan(&self.paths, unlimited).await?.paths.into_iter().collect();
+        let covered: HashSet<_> =
+            scan(&self.paths, &self.tracked, unlimited).await?.paths.into_iter().collect();
         changes.retain(|change| !is_removal(change) || covered.contains(&change.path));
         for change in changes.iter().filter(|change| is_removal(change)) {
             restore::remove(root, &change.path)?;

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use dashr_sdk::Latch;
 use dashr_sdk::agents::events::TurnStarted;
 use dashr_sdk::prelude::*;
 use dashr_sdk::tools::Call;
@@ -25,8 +26,8 @@ struct Turns {
 
 #[derive(Clone, Default)]
 struct Recording {
-    wanted: Cancel,
-    done: Cancel,
+    wanted: Latch,
+    done: Latch,
 }
 
 pub async fn register(ctx: &Context, recorder: Arc<Recorder>) -> Result<()> {
@@ -39,10 +40,10 @@ pub async fn register(ctx: &Context, recorder: Arc<Recorder>) -> Result<()> {
     });
     ctx.on(turns.clone(), begin).await?;
     ctx.wrap(turns, |turns, call: Call, next: Next<Call>| async move {
-        let pending = turns.latest.lock().clone().filter(|it| !it.done.is_cancelled());
+        let pending = turns.latest.lock().clone().filter(|it| !it.done.is_set());
         if let Some(recording) = pending {
-            recording.wanted.cancel();
-            call.cancel.run(recording.done.cancelled()).await?;
+            recording.wanted.set();
+            call.cancel.run(recording.done.wait()).await?;
         }
         next.run().await
     })
@@ -60,10 +61,10 @@ async fn begin(turns: Arc<Turns>, started: TurnStarted) -> Result<()> {
     let task = async move {
         let _done = done;
         if let Some(earlier) = earlier {
-            earlier.done.cancelled().await;
+            earlier.done.wait().await;
         }
         let _busy = turns.recorder.busy.lock().await;
-        let _ = tokio::time::timeout(HEAD_START, recording.wanted.cancelled()).await;
+        let _ = tokio::time::timeout(HEAD_START, recording.wanted.wait()).await;
         if let Err(error) = turns.recorder.record(&started.agent.session, started.turn).await {
             turns.warn(error).await;
         }

@@ -123,3 +123,19 @@ fn past_the_limit_they_are_off_with_one_notice() {
     assert_eq!(run.stderr.matches("Checkpoints are off").count(), 1, "{}", run.stderr);
     assert!(!bed.session_dir(run.session()).join("checkpoints").exists());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_tracked_file_is_recorded_though_a_rule_matches_it() {
+    let bed = bed();
+    bed.write("src/lib/tide.py", "old");
+    prepare(
+        &bed,
+        &format!("{NEW_REPOSITORY}; git add -A; echo lib/ > .gitignore; mkfifo src/.gitignore"),
+    );
+    let mounted = Mounted::new(&bed).await;
+    mounted.turn(&bed, bash("echo new > src/lib/tide.py; echo new > src/lib/built.o")).await;
+    let checkpoints = mounted.service::<dyn Checkpoints>().await;
+    checkpoints.restore(&mounted.agent.session, 1).await.unwrap();
+    assert_eq!([bed.read("src/lib/tide.py"), bed.read("src/lib/built.o")], ["old", "new\n"]);
+    mounted.close().await;
+}
