@@ -48,7 +48,7 @@ pub trait Sandbox {
     #[later]
     async fn locate(&self, path: Utf8PathBuf, access: Access) -> Result<Place>;
 
-    /// From now on nothing ends what commands and cells have started, or removes the scratch
+    /// From now on nothing ends what wrapped processes have started, or removes the scratch
     /// folder while any of it runs. Its output is read and dropped once the launcher has gone.
     #[later]
     async fn keep_processes(&self) -> Result<()>;
@@ -137,6 +137,9 @@ pub struct Process {
     /// Whether it is only supervised: a person approved it, or the user configured it.
     #[optional]
     pub unconfined: bool,
+    /// Whether [`Sandbox::keep_processes`] spares the process itself, and not only what it started.
+    #[optional]
+    pub may_stay: bool,
 }
 
 impl Process {

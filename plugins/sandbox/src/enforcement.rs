@@ -1,23 +1,20 @@
-//! What this system's Landlock can enforce.
+//! What this system can enforce.
 
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Mode, Policy};
 
 /// Lowers the Landlock version in use, to show how an older system behaves.
 const CAP_VARIABLE: &str = "DASHR_LANDLOCK_ABI";
-const ABI_FOR_TCP: u32 = 4;
 
 /// The version of Landlock that is in use.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
+#[derive(Clone, Copy)]
 pub struct Enforcement {
     /// Its ABI number, or 0 if there is no Landlock.
     pub abi: u32,
 }
 
 /// Something that an older Landlock does not do.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
+#[derive(Clone, Copy)]
 pub struct Gap {
     /// The ABI that closes it.
     pub abi: u32,
@@ -67,12 +64,20 @@ impl Enforcement {
             Mode::Other(name) => Err(Code::Config.error(format!(
                 "`{name}` is no sandbox mode; use read-only, workspace-write or danger-full-access"
             ))),
-            _ if !policy.network && self.abi < ABI_FOR_TCP => refuse(
+            _ if !policy.network && !can_stop_sockets() => refuse(
                 "network",
-                "this system's Landlock cannot stop connections (that takes Linux 6.7 or later); \
-                 leave out --no-network, or run in a container that has no network",
+                "this system has no seccomp, so connections cannot be stopped; leave out \
+                 --no-network, or run in a container that has no network",
             ),
             _ => Ok(()),
         }
     }
+}
+
+/// Whether `--no-network` can be enforced.
+pub fn can_stop_sockets() -> bool {
+    #[cfg(target_os = "linux")]
+    return crate::supervisor::has_seccomp();
+    #[cfg(not(target_os = "linux"))]
+    false
 }

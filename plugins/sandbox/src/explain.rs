@@ -11,18 +11,18 @@ use crate::service::Confined;
 
 const HOW_TO_ASK: &str = "If the task needs it, run it through bash with escalate set to your \
                           reason, which the user must approve";
-/// How programs word `EACCES`, which is all that they see of Landlock.
-const REFUSED: [&str; 6] = [
+/// How programs word `EACCES` and `EROFS`, which are all that they see of the sandbox.
+const REFUSED: [&str; 8] = [
     "] Permission denied",
     ": Permission denied",
     "Permission denied (os",
     "(Permission denied)",
     ": permission denied",
     "EACCES:",
+    "Read-only file system",
+    "read-only file system",
 ];
 const NOT_PERMITTED: &str = "Operation not permitted";
-/// What follows when a `kill` of an earlier command's server has failed quietly.
-const PORT_TAKEN: [&str; 2] = ["Address already in use", "address already in use"];
 /// Name lookups fail before any connection is tried.
 const NO_LOOKUP: [&str; 3] = ["Could not resolve", "failure in name resolution", "EAI_AGAIN"];
 
@@ -56,9 +56,10 @@ fn describe(sandbox: &Confined) -> String {
     let added: String = sandbox.layout.folders.iter().skip(1).map(|it| format!(", {it}")).collect();
     let files = match policy.mode {
         Mode::DangerFullAccess => "writes are not confined".to_owned(),
-        Mode::WorkspaceWrite => {
-            format!("only the workspace{added} and $TMPDIR (not /tmp) are writable")
-        }
+        Mode::WorkspaceWrite => format!(
+            "only the workspace{added} and $TMPDIR are writable; writes to /tmp and ~/.* may not \
+             reach the user"
+        ),
         _ if sandbox.is_narrowed() => "read-only while planning; only $TMPDIR is writable".into(),
         _ => "read-only; only $TMPDIR is writable".into(),
     };
@@ -66,18 +67,37 @@ fn describe(sandbox: &Confined) -> String {
     format!("{files}{network}.")
 }
 
-/// Adds the likely cause to a result that shows a denial, as a cell's or a command's may.
+/// Adds what a result does not show: the likely cause of a denial, and files that are not where
+/// they seem to be.
 async fn annotate(sandbox: Confined, call: Call, next: Next<Call>) -> Result<Output> {
+    if !call.is_direct {
+        return next.run().await;
+    }
+    // A kernel has been running since before the call, and must see what has changed since.
+    sandbox.running().await?;
     let mut output = next.run().await?;
-    // What a file tool returns is the file's text, which only happens to hold such words.
-    if call.is_direct
-        && !matches!(call.name.as_str(), "read" | "edit" | "grep" | "recall")
-        && let Some(text) = &mut output.text
-        && let Some(note) = note(&sandbox, text)
-    {
-        text.push_str(&format!("\n[{note}]"));
+    // A command that succeeded has coped, and a file's text only happens to hold such words.
+    let has_coped = output.value.get("exitCode").is_some_and(|code| code == 0)
+        || matches!(call.name.as_str(), "read" | "edit" | "grep" | "recall");
+    if let Some(text) = &mut output.text {
+        let denial = if has_coped { None } else { note(&sandbox, text) };
+        for note in denial.into_iter().chain(strays(&sandbox)) {
+            text.push_str(&format!("\n[{note}]"));
+        }
     }
     Ok(output)
+}
+
+fn strays(sandbox: &Confined) -> Option<String> {
+    let strays = sandbox.alive()?.new_strays();
+    let named: Vec<_> = strays.iter().take(5).map(|path| path.as_str()).collect();
+    (!named.is_empty()).then(|| {
+        format!(
+            "Only in the sandbox's private view, where the user will not find it: {}. Put what is \
+             for them in the workspace.",
+            named.join(", ")
+        )
+    })
 }
 
 fn note(sandbox: &Confined, text: &str) -> Option<String> {
@@ -85,13 +105,10 @@ fn note(sandbox: &Confined, text: &str) -> Option<String> {
     let shows = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let confines_files = policy.mode != Mode::DangerFullAccess;
     let is_failed_kill = |line: &str| line.contains("kill") && line.contains(NOT_PERMITTED);
-    let is_about_signals =
-        text.lines().any(is_failed_kill) || shows(&["[Errno 1] Operation"]) || shows(&PORT_TAKEN);
-    if confines_files && is_about_signals {
+    if confines_files && (text.lines().any(is_failed_kill) || shows(&["[Errno 1] Operation"])) {
         return Some(format!(
-            "In the sandbox a process has no privileges, and can signal only what it started. \
-             job_kill also takes the process id of what an earlier command left running. \
-             {HOW_TO_ASK}."
+            "In the sandbox a process has no privileges, and can signal only what this session \
+             started. {HOW_TO_ASK}."
         ));
     }
     let is_offline = !policy.network && (shows(&REFUSED) || shows(&NO_LOOKUP));
@@ -100,10 +117,11 @@ fn note(sandbox: &Confined, text: &str) -> Option<String> {
     }
     let mut note = format!("The sandbox may be the cause: {}", describe(sandbox));
     let enclosed: Vec<_> = sandbox.layout.enclosed().map(|path| path.as_str()).collect();
-    if policy.mode == Mode::WorkspaceWrite && !enclosed.is_empty() {
+    let has_view = sandbox.alive().is_some_and(|it| it.no_view.is_none());
+    if policy.mode == Mode::WorkspaceWrite && !enclosed.is_empty() && !has_view {
         note += &format!(
             " To protect {}, a process cannot create or remove entries directly in the folders \
-             above, or open one that is newer than itself. Work in a subfolder, which the write \
+             above. Work in a subfolder, which the write \
              tool can make.",
             enclosed.join(" and ")
         );

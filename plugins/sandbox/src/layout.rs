@@ -1,14 +1,18 @@
-//! Which paths are writable, protected or secret, and the check that host tools go through.
+//! Which paths are writable, protected or hidden, and the check that host tools go through.
 
+use std::fs::DirBuilder;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 
 use camino::Utf8Component;
 use dashr_sdk::host::Paths;
 use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Place;
 use sha2::{Digest, Sha256};
 
-/// The file in `$DASHR_HOME` that holds stored keys.
-pub const CREDENTIALS_FILE: &str = "credentials.yml";
+/// The files and folders in `$DASHR_HOME` that no cell, command or tool may read. Whoever can read
+/// `live` can drive a running session, and so approve their own requests.
+const HIDDEN: [&str; 2] = ["credentials.yml", "live"];
 
 /// Linux follows no more than this.
 const MAX_SYMLINKS: u32 = 40;
@@ -19,7 +23,10 @@ pub struct Layout {
     pub folders: Vec<Utf8PathBuf>,
     /// The launcher's own state. An agent that could write it could widen its next sandbox.
     pub protected: Vec<Utf8PathBuf>,
-    pub secret: Vec<Utf8PathBuf>,
+    /// Files and folders that cannot even be read.
+    pub hidden: Vec<Utf8PathBuf>,
+    /// The real path of `$DASHR_HOME`.
+    pub home: Utf8PathBuf,
     /// This workspace's folder in the cache.
     pub store: Utf8PathBuf,
 }
@@ -37,20 +44,31 @@ impl Layout {
                 Code::Config.error(format!("{path} is no folder; create it, or fix --add-dir"))
             })?);
         }
-        let secret = names_of(&resolve(&paths.home)?.join(CREDENTIALS_FILE))?;
+        let (home, mut hidden) = (resolve(&paths.home)?, Vec::new());
+        for name in HIDDEN {
+            hidden.extend(names_of(&home.join(name))?);
+        }
         let mut protected = [names_of(&paths.home)?, names_of(&paths.cache)?].concat();
-        let elsewhere = secret.iter().filter(|it| !protected.iter().any(|own| it.starts_with(own)));
+        let elsewhere = hidden.iter().filter(|it| !protected.iter().any(|own| it.starts_with(own)));
         protected.extend(elsewhere.cloned().collect::<Vec<_>>());
-        let name = hex::encode(&Sha256::digest(paths.workspace.as_str())[..8]);
-        let store = resolve(&paths.cache)?.join("workspaces").join(name);
-        Ok(Self { paths, folders, protected, secret, store })
+        let store = resolve(&paths.cache)?.join("workspaces").join(short_hash(&paths.workspace));
+        Ok(Self { paths, folders, protected, hidden, home, store })
     }
 
-    /// Whether a real path holds keys: the stored ones, or those in a process's memory.
-    pub fn is_secret(&self, path: &Utf8Path) -> bool {
-        self.secret.iter().any(|secret| secret == path)
+    /// Whether a real path holds keys: stored ones, or those in a process's memory.
+    pub fn is_hidden(&self, path: &Utf8Path) -> bool {
+        self.hidden.iter().any(|hidden| path.starts_with(hidden))
             || path.starts_with("/proc")
                 && matches!(path.file_name(), Some("environ" | "mem" | "kcore"))
+    }
+
+    pub fn make_home(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.home)
+    }
+
+    /// The store, unless the cache cannot be written.
+    pub fn make_store(&self) -> Option<Utf8PathBuf> {
+        std::fs::create_dir_all(&self.store).ok().map(|()| self.store.clone())
     }
 
     /// Whether granting `root` makes a real path writable.
@@ -69,35 +87,49 @@ pub fn user_home() -> Option<Utf8PathBuf> {
     std::env::home_dir().and_then(|home| home.try_into().ok())
 }
 
-/// An absolute path with every symlink and `..` resolved. Its last parts need not exist.
+/// A user whose home is `/` has none to speak of.
+pub fn real_user_home() -> Option<Utf8PathBuf> {
+    user_home()?.canonicalize_utf8().ok().filter(|home| home != "/")
+}
+
+pub fn short_hash(path: &Utf8Path) -> String {
+    hex::encode(&Sha256::digest(path.as_str())[..8])
+}
+
 pub fn resolve(path: &Utf8Path) -> io::Result<Utf8PathBuf> {
-    let mut real = Utf8PathBuf::from("/");
+    resolve_below("/".into(), path)
+}
+
+/// An absolute path with every symlink and `..` resolved, as a process whose `/` is `root` would
+/// have it. Its last parts need not exist.
+pub fn resolve_below(root: &Utf8Path, path: &Utf8Path) -> io::Result<Utf8PathBuf> {
+    let mut real = Place::new(root, "/");
     follow(&mut real, path, &mut Vec::new())?;
-    Ok(real)
+    Ok(real.path)
 }
 
 /// A path's real form, and each symlink on the way there, since replacing one would redirect it.
 fn names_of(path: &Utf8Path) -> io::Result<Vec<Utf8PathBuf>> {
-    let (mut real, mut names) = (Utf8PathBuf::from("/"), Vec::new());
+    let (mut real, mut names) = (Place::new("/", "/"), Vec::new());
     follow(&mut real, path, &mut names)?;
-    names.push(real);
+    names.push(real.path);
     Ok(names)
 }
 
-fn follow(real: &mut Utf8PathBuf, path: &Utf8Path, links: &mut Vec<Utf8PathBuf>) -> io::Result<()> {
+fn follow(real: &mut Place, path: &Utf8Path, links: &mut Vec<Utf8PathBuf>) -> io::Result<()> {
     for component in path.components() {
         match component {
             Utf8Component::CurDir => {}
-            Utf8Component::ParentDir => drop(real.pop()),
-            Utf8Component::RootDir | Utf8Component::Prefix(_) => *real = "/".into(),
+            Utf8Component::ParentDir => drop(real.path.pop()),
+            Utf8Component::RootDir | Utf8Component::Prefix(_) => real.path = "/".into(),
             Utf8Component::Normal(name) => {
-                real.push(name);
-                let Ok(target) = real.read_link() else { continue };
-                links.push(real.clone());
+                real.path.push(name);
+                let Ok(target) = real.reach().read_link() else { continue };
+                links.push(real.path.clone());
                 if links.len() > MAX_SYMLINKS as usize {
                     return Err(nix::Error::ELOOP.into());
                 }
-                real.pop();
+                real.path.pop();
                 let target = Utf8PathBuf::try_from(target).map_err(|it| it.into_io_error())?;
                 follow(real, &target, links)?;
             }

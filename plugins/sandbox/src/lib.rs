@@ -1,29 +1,34 @@
-//! The sandbox: one policy, enforced by Landlock on processes and by a check on host tools.
+//! The sandbox: one policy, enforced on processes by Landlock and a private view of the files, and
+//! on host tools by a check.
 //!
 //! The plugin decides what is allowed. The launcher, started again for each command, enforces it:
 //! its `main` must call [`supervise_if_asked`] first.
 
 mod caches;
+mod confinement;
 mod enforcement;
 mod explain;
-mod keys;
+mod gnupg;
+mod health;
 mod layout;
-mod lifeline;
 mod plan;
 mod processes;
+mod project;
+mod server;
 mod service;
+mod stop_pipe;
+mod supervision;
 #[cfg(target_os = "linux")]
 mod supervisor;
-mod worktree;
+mod temporary;
+mod unattended;
+mod view;
 
+use dashr_sdk::credentials::Credentials;
 use dashr_sdk::host::Host;
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::Prompt;
-use dashr_sdk::sandbox::{Mode, Policy, Sandbox};
-
-pub use crate::enforcement::{Enforcement, Gap};
-pub use crate::keys::{PROVIDER_KEYS, SEARCH_KEYS};
-pub use crate::layout::CREDENTIALS_FILE;
+use dashr_sdk::sandbox::{Mode, Sandbox};
 
 /// Never returns in a process that `wrap` asked for. Call it before any thread starts.
 pub fn supervise_if_asked() {
@@ -46,23 +51,23 @@ struct Config {
     network: bool,
     /// Environment variables to keep from cells and commands, besides the providers' keys.
     hide_env: Vec<String>,
+    /// Whether cells and commands get a `/tmp` and caches of their own, where the system allows it.
+    private_view: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { mode: Mode::default(), add_dirs: Vec::new(), network: true, hide_env: Vec::new() }
+        let (mode, add_dirs, hide_env) = Default::default();
+        Self { mode, add_dirs, network: true, hide_env, private_view: true }
     }
 }
 
 /// Confines what cells, commands and tools may touch, and ends their processes with the launcher.
-#[plugin(name = "sandbox", inject = [Host, Prompt], provide = [Sandbox], smoke = include_str!("../smoke.yml"))]
+#[plugin(name = "sandbox", inject = [Credentials, Host, Prompt], provide = [Sandbox], smoke = include_str!("../smoke.yml"))]
 async fn sandbox(ctx: Context, config: Config) -> Result<()> {
     let paths = ctx.service::<dyn Host>().await?.paths().await?;
-    let policy = Policy::new(config.mode, config.network);
-    let enforcement = Enforcement::here();
-    enforcement.require(&policy)?;
     let layout = layout::Layout::new(paths, &config.add_dirs)?;
-    let sandbox = service::Confined::new(&ctx, layout, policy, enforcement, config.hide_env)?;
+    let sandbox = service::Confined::new(&ctx, layout, ctx.service().await?, config)?;
     ctx.defer("processes", sandbox.clone().close()).await?;
     explain::register(&ctx, sandbox.clone()).await?;
     ctx.provide::<dyn Sandbox>(Arc::new(sandbox)).await?;

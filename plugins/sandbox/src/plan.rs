@@ -2,43 +2,152 @@
 
 use dashr_sdk::prelude::*;
 
-use crate::lifeline::Address;
+use crate::stop_pipe;
 
 /// The launcher's first argument when it is to supervise.
 pub const ARGUMENT: &str = "--supervise";
 /// Holds the plan. In the arguments, the command would make `pgrep -f` find its own supervisors.
 pub const VARIABLE: &str = "DASHR_SUPERVISE";
+/// What a supervisor that fails prints before the cause.
+pub const COMPLAINT: &str = "dashr: the sandbox could not start the command: ";
+/// The folder in a mount's layer that has what was written.
+pub const UPPER: &str = "upper";
 
 #[derive(Serialize, Deserialize)]
-pub struct Plan {
-    pub program: String,
-    pub args: Vec<String>,
-    /// When this is cut, everything ends.
-    pub lifeline: Address,
-    /// When this is cut, whatever the command has left behind ends.
-    pub leftovers: Address,
-    /// Removed if the launcher dies and cannot do so itself.
-    pub scratch: Option<Utf8PathBuf>,
-    pub rules: Option<Rules>,
+pub enum Plan {
+    /// Stand for one command.
+    Wrapper(WrapperPlan),
+    /// Start the confined commands of a session.
+    Server(ServerPlan),
+    /// Read these pipes to their ends, from when the sandbox closes.
+    Reader { stop: stop_pipe::Address, pipes: Vec<String> },
 }
 
-/// What Landlock is to enforce.
 #[derive(Serialize, Deserialize)]
+pub struct WrapperPlan {
+    pub program: Program,
+    /// Says when whatever the command has left behind must end.
+    pub leftovers: stop_pipe::Address,
+    pub route: Route,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub args: Vec<String>,
+    /// A folder of the private view, in which the wrapper itself could not start.
+    pub cwd: Option<Utf8PathBuf>,
+    /// Whether it lives on when processes are kept.
+    pub may_stay: bool,
+    /// On top of the server's.
+    pub rules: Rules,
+}
+
+/// Who starts a command.
+#[derive(Serialize, Deserialize)]
+pub enum Route {
+    Direct(Lifetime),
+    Server(Door),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Lifetime {
+    /// Says when everything must end.
+    pub stop: stop_pipe::Address,
+    /// Removed if the launcher dies and cannot do so itself.
+    pub temporary: Option<Utf8PathBuf>,
+}
+
+/// Where the server takes requests.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Door {
+    /// The name of an abstract socket, which anyone can see.
+    pub name: String,
+    pub token: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ServerPlan {
+    pub door: Door,
+    pub lifetime: Lifetime,
+    /// The private view, outermost first. With no mounts there is none.
+    pub view: Vec<Mount>,
+    /// Whether root must stay root, which in a user namespace has no right to others' files.
+    pub needs_root: bool,
+    /// What all of its commands are confined by together.
+    pub rules: Rules,
+}
+
+/// What a process is to be confined by. The default is nothing.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Rules {
+    /// The version of Landlock to use.
     pub abi: u32,
-    pub network: bool,
-    /// Absent with full access.
+    pub is_offline: bool,
+    /// Whether signals and abstract sockets reach only the processes under these rules.
+    pub is_scoped: bool,
     pub files: Option<Files>,
 }
 
 /// Every path is absolute, and has no symlink before its last part.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Files {
     /// Writable, except for the protected paths inside them.
     pub writable: Vec<Utf8PathBuf>,
+    /// Writable, but the sockets that other programs have there stay out of reach.
+    pub shared: Vec<Utf8PathBuf>,
     pub protected: Vec<Utf8PathBuf>,
     /// Not even readable.
-    pub secret: Vec<Utf8PathBuf>,
+    pub hidden: Vec<Utf8PathBuf>,
+    /// Sockets that can be reached, or folders of them.
+    pub sockets: Vec<Utf8PathBuf>,
     /// Whether root is to keep its right to other users' files, as the workspace is another's.
     pub foreign_workspace: bool,
+}
+
+/// One difference between the private view and the real files.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Mount {
+    pub path: Utf8PathBuf,
+    pub kind: MountKind,
+    /// A real folder of its own, which no command can reach, for what it must store.
+    pub layer: Utf8PathBuf,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum MountKind {
+    /// The real folder, with changes going to the layer.
+    CopyOnWrite,
+    /// New entries and changes to hidden folders go to the layer, and all else is read-only.
+    Home,
+    /// What is really there.
+    Real { is_writable: bool },
+    /// The real folder, read-only and without these entries, even if they are made later.
+    Without(Vec<String>),
+    /// Something empty that cannot be read.
+    Covered,
+    /// A copy of a folder's files that belongs to the user.
+    Owned,
+}
+
+impl Files {
+    /// Whether Landlock's rules for these hold for a whole session. It grants a folder that has an
+    /// exception inside it entry by entry, and that must be done afresh for each command.
+    pub fn are_lasting(&self) -> bool {
+        let has_exception = |root| self.protected.iter().any(|own| own.starts_with(root));
+        self.hidden.is_empty() && !self.writable.iter().any(has_exception)
+    }
+}
+
+impl MountKind {
+    /// Whether what is written there is not what the user sees.
+    pub fn is_private(&self) -> bool {
+        matches!(self, Self::CopyOnWrite | Self::Home)
+    }
+}
+
+/// Whether a path or a name is this one, or one like `NAME.new` that may be renamed over it.
+pub fn is_version_of(candidate: &std::ffi::OsStr, original: &str) -> bool {
+    let rest = candidate.as_encoded_bytes().strip_prefix(original.as_bytes());
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b"."))
 }

@@ -1,46 +1,36 @@
 //! The `sandbox` service.
 
-use std::fs::File;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::sync::OnceLock;
-
+use dashr_sdk::credentials::Credentials;
+use dashr_sdk::kernels::Finding;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::{Access, Mode, Policy, PolicyChanged, Process, Sandbox};
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, geteuid};
+use dashr_sdk::sandbox::{Access, Mode, Place, Policy, PolicyChanged, Process, Sandbox};
 use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 
+use crate::confinement::{Confinement, Setup};
 use crate::enforcement::Enforcement;
-use crate::layout::{Layout, resolve};
-use crate::lifeline::{Lifeline, shared_path};
-use crate::plan::{self, Files, Plan, Rules};
-use crate::{caches, explain, keys, processes, worktree};
-
-/// Kernels put sockets in the scratch folder, and a socket's path has at most 107 bytes.
-const LONGEST_TEMP_DIR: usize = 48;
+use crate::layout::{Layout, resolve_below};
+use crate::plan::{self, Plan, Program, Route, Rules, WrapperPlan};
+use crate::supervision::Supervision;
+use crate::view::TEMPORARY;
+use crate::{Config, explain, health, unattended};
 
 #[derive(Clone)]
 pub struct Confined(Arc<Shared>);
 
 pub struct Shared {
     pub ctx: Context,
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     pub enforcement: Enforcement,
     configured: Policy,
-    hidden_variables: Vec<String>,
-    /// Held open, so that replacing the binary cannot change what supervises the next command.
-    launcher: Option<File>,
-    /// Found at the first command, as starting must be quick.
-    toolchain_paths: OnceLock<Vec<Utf8PathBuf>>,
-    state: Mutex<State>,
-}
-
-struct State {
-    narrowings: Vec<Mode>,
-    scratch: Option<Utf8PathBuf>,
-    /// Absent once the sandbox is closed.
-    lifeline: Option<Lifeline>,
-    leftovers: Lifeline,
+    wants_view: bool,
+    credentials: Handle<dyn Credentials>,
+    hide_env: Vec<String>,
+    supervision: Supervision,
+    narrowings: Mutex<Vec<Mode>>,
+    confinement: Mutex<Option<Arc<Confinement>>>,
+    /// Held while a confinement is set up or closed.
+    starting: Mutex<()>,
 }
 
 impl std::ops::Deref for Confined {
@@ -55,46 +45,44 @@ impl Confined {
     pub fn new(
         ctx: &Context,
         layout: Layout,
-        configured: Policy,
-        enforcement: Enforcement,
-        hide_env: Vec<String>,
+        credentials: Handle<dyn Credentials>,
+        config: Config,
     ) -> Result<Self> {
-        let state = State {
-            narrowings: Vec::new(),
-            scratch: None,
-            lifeline: Some(Lifeline::new()?),
-            leftovers: Lifeline::new()?,
-        };
+        let (configured, enforcement) =
+            (Policy::new(config.mode, config.network), Enforcement::here());
+        enforcement.require(&configured)?;
         Ok(Self(Arc::new(Shared {
             ctx: ctx.clone(),
-            launcher: File::open(&layout.paths.launcher).ok(),
-            layout,
+            supervision: Supervision::new(&layout.paths.launcher)?,
+            layout: Arc::new(layout),
             enforcement,
             configured,
-            hidden_variables: keys::hidden_variables(hide_env),
-            toolchain_paths: OnceLock::new(),
-            state: Mutex::new(state),
+            wants_view: config.private_view,
+            credentials,
+            hide_env: config.hide_env,
+            narrowings: Mutex::default(),
+            confinement: Mutex::default(),
+            starting: Mutex::default(),
         })))
     }
 
-    /// Ends every process, and then removes the scratch folder.
     pub async fn close(self) -> Result<()> {
-        let (lifeline, scratch) = {
-            let mut state = self.state.lock();
-            (state.lifeline.take(), state.scratch.take())
-        };
-        let closing = tokio::task::spawn_blocking(move || {
-            lifeline.map(Lifeline::cut_and_wait).transpose()?;
-            // What a test suite left read-only is the system's to clear, and no fault of the run.
-            drop(scratch.map(std::fs::remove_dir_all));
+        let closing = spawn_blocking(move || {
+            let _starting = self.starting.lock();
+            let confinement = self.confinement.lock().take();
+            let keeps_processes = self.supervision.close(confinement.is_some())?;
+            if let Some(confinement) = confinement.filter(|_| !keeps_processes) {
+                confinement.server.reap();
+                confinement.project.tidy();
+            }
             Ok(())
         });
         closing.await?
     }
 
     pub fn policy_now(&self) -> Policy {
-        let state = self.state.lock();
-        let modes = state.narrowings.iter().chain([&self.configured.mode]);
+        let narrowings = self.narrowings.lock();
+        let modes = narrowings.iter().chain([&self.configured.mode]);
         let mode = modes.min_by_key(|mode| breadth(mode)).cloned().unwrap_or(Mode::ReadOnly);
         Policy::new(mode, self.configured.network)
     }
@@ -103,87 +91,76 @@ impl Confined {
         self.policy_now() != self.configured
     }
 
+    /// The confinement that there is now, with its view up to date.
+    pub async fn running(&self) -> Result<Option<Arc<Confinement>>> {
+        let Some(confinement) = self.alive() else { return Ok(None) };
+        confinement.server.refresh().await?;
+        Ok(Some(confinement))
+    }
+
+    /// The confinement, which is set up if need be.
+    pub async fn confinement(&self) -> Result<Arc<Confinement>> {
+        let temporary = self.supervision.temporary()?;
+        if let Some(confinement) = self.running().await? {
+            return Ok(confinement);
+        }
+        let this = self.clone();
+        let starting = spawn_blocking(move || {
+            let _starting = this.starting.lock();
+            if let Some(confinement) = this.alive() {
+                return Ok(confinement);
+            }
+            let started = Confinement::start(Setup {
+                layout: this.layout.clone(),
+                program: this.supervision.program(),
+                lifetime: this.supervision.lifetime()?,
+                temporary,
+                abi: this.enforcement.abi,
+                network: this.configured.network,
+                can_write: breadth(&this.configured.mode) > 0,
+                wants_view: this.wants_view,
+            });
+            let started = started.map_err(|error| error.context("the sandbox could not start"))?;
+            Ok(this.confinement.lock().insert(Arc::new(started)).clone())
+        });
+        starting.await?
+    }
+
+    pub fn alive(&self) -> Option<Arc<Confinement>> {
+        self.confinement.lock().clone().filter(|it| it.server.is_alive())
+    }
+
     async fn change(&self, edit: impl FnOnce(&mut Vec<Mode>)) -> Result<()> {
         let before = self.policy_now();
-        edit(&mut self.state.lock().narrowings);
+        edit(&mut self.narrowings.lock());
         let policy = self.policy_now();
         if policy == before {
             return Ok(());
         }
         let narrowed = breadth(&policy.mode) < breadth(&before.mode);
         if narrowed {
-            std::mem::replace(&mut self.state.lock().leftovers, Lifeline::new()?).cut()?;
+            self.supervision.stop_leftovers()?;
         }
         self.ctx.emit(PolicyChanged::new(policy, narrowed)).await;
         Ok(())
     }
 
-    fn make_scratch(&self) -> Result<Utf8PathBuf> {
-        let mut state = self.state.lock();
-        state.lifeline.as_ref().ok_or_else(closed)?;
-        if let Some(scratch) = state.scratch.as_ref().filter(|it| it.join("tmp").is_dir()) {
-            return Ok(scratch.clone());
+    /// The real path behind one, as seen from a root, unless it holds keys.
+    fn resolve(&self, root: &Utf8Path, path: &Utf8Path) -> Result<Utf8PathBuf> {
+        let real = resolve_below(root, &self.layout.paths.workspace.join(path))
+            .map_err(|error| Error::from(error).context(path))?;
+        if self.layout.is_hidden(&real) {
+            return Err(Code::Denied.error(format!("{real} holds keys, so no tool may use it")));
         }
-        let parent = std::env::temp_dir();
-        let is_usable = parent.as_os_str().len() <= LONGEST_TEMP_DIR && parent.is_dir();
-        let parent = if is_usable { parent } else { "/tmp".into() };
-        let make = || {
-            let scratch = match &state.scratch {
-                Some(emptied) if emptied.is_dir() => emptied.clone(),
-                _ => {
-                    let mut builder = tempfile::Builder::new();
-                    builder.prefix("dashr-").permissions(PermissionsExt::from_mode(0o700));
-                    let made = builder.tempdir_in(&parent)?.keep().canonicalize()?;
-                    Utf8PathBuf::try_from(made).map_err(|error| error.into_io_error())?
-                }
-            };
-            std::fs::create_dir(scratch.join("tmp")).map(|()| scratch)
-        };
-        let scratch = make().map_err(|error| {
-            let parent = parent.display();
-            Code::Failed.error(format!("cannot make a folder in {parent}: {error}; set TMPDIR"))
-        })?;
-        Ok(state.scratch.insert(scratch).clone())
+        Ok(real)
     }
 
-    /// The rules for files, and the variables that let programs live with them.
-    fn confine_files(&self, mode: &Mode, process: &mut Process) -> Result<Files> {
-        let (layout, scratch) = (&self.layout, self.make_scratch()?);
-        let mut writable = vec![scratch.clone()];
-        let mut cache = scratch.join("caches");
-        if *mode == Mode::WorkspaceWrite {
-            writable.extend(layout.folders.iter().cloned());
-            writable.extend_from_slice(self.toolchain_paths.get_or_init(|| {
-                let git = worktree::git_folder(&layout.paths.workspace);
-                caches::writable().into_iter().chain(git).collect()
-            }));
-            if std::fs::create_dir_all(&layout.store).is_ok() {
-                writable.push(layout.store.clone());
-                cache = layout.store.join("caches");
-            }
-        }
-        let mut env = caches::redirect(&cache);
-        env.insert("TMPDIR".into(), scratch.join("tmp").into());
-        if geteuid().is_root() {
-            // Root's tar restores owners, which takes a capability that it no longer has.
-            env.insert("TAR_OPTIONS".into(), "--no-same-owner".into());
-        }
-        env.append(&mut process.env);
-        process.env = env;
-        let is_foreign = |it: &Utf8PathBuf| it.metadata().is_ok_and(|it| it.uid() != 0);
-        Ok(Files {
-            writable,
-            protected: layout.protected.clone(),
-            secret: layout.secret.clone(),
-            foreign_workspace: layout.folders.iter().any(is_foreign),
-        })
-    }
-
-    fn may_write(&self, mode: &Mode, path: &Utf8Path) -> bool {
-        let folders: &[_] = if *mode == Mode::WorkspaceWrite { &self.layout.folders } else { &[] };
-        let scratch = self.state.lock().scratch.clone();
-        *mode == Mode::DangerFullAccess
-            || folders.iter().chain(&scratch).any(|root| self.layout.opens(root, path))
+    fn may_write(&self, path: &Utf8Path) -> bool {
+        let mode = self.policy_now().mode;
+        let folders: &[_] = if mode == Mode::WorkspaceWrite { &self.layout.folders } else { &[] };
+        mode == Mode::DangerFullAccess
+            || folders.iter().any(|root| self.layout.opens(root, path))
+            || self.supervision.is_scratch(path)
     }
 }
 
@@ -211,7 +188,7 @@ impl Sandbox for Confined {
     }
 
     async fn scratch(&self) -> Result<Utf8PathBuf> {
-        self.make_scratch()
+        Ok(self.supervision.temporary()?.scratch())
     }
 
     async fn workspace_cache(&self) -> Result<Utf8PathBuf> {
@@ -223,59 +200,84 @@ impl Sandbox for Confined {
     }
 
     async fn wrap(&self, mut process: Process) -> Result<Process> {
-        let hidden = self.hidden_variables.iter().filter(|name| !process.env.contains_key(*name));
-        process.env_remove.extend(hidden.cloned().collect::<Vec<_>>());
+        let mut hidden = self.credentials.hidden_variables(self.hide_env.clone()).await?;
+        hidden.retain(|name| !process.env.contains_key(name));
+        process.env_remove.append(&mut hidden);
+        unattended::apply(&mut process);
         process.cwd.get_or_insert_with(|| self.layout.paths.workspace.clone());
         if cfg!(not(target_os = "linux")) {
             return Ok(process);
         }
         let Policy { mode, network, .. } = self.policy_now();
-        let files = (!process.unconfined && mode != Mode::DangerFullAccess)
-            .then(|| self.confine_files(&mode, &mut process))
-            .transpose()?;
-        let is_confined = files.is_some() || !(network || process.unconfined);
-        let state = self.state.lock();
-        let plan = Plan {
-            program: std::mem::take(&mut process.program),
+        let mut program = Program {
+            name: std::mem::replace(&mut process.program, self.supervision.program()),
             args: std::mem::replace(&mut process.args, vec![plan::ARGUMENT.into()]),
-            lifeline: state.lifeline.as_ref().ok_or_else(closed)?.address.clone(),
-            leftovers: state.leftovers.address.clone(),
-            scratch: state.scratch.clone(),
-            rules: is_confined.then_some(Rules { abi: self.enforcement.abi, network, files }),
+            cwd: None,
+            may_stay: process.may_stay,
+            rules: Rules::default(),
         };
+        let leftovers = self.supervision.leftovers()?;
+        let route = if process.unconfined || mode == Mode::DangerFullAccess {
+            program.rules.is_offline = !(network || process.unconfined);
+            Route::Direct(self.supervision.lifetime()?)
+        } else {
+            let confinement = self.confinement().await?;
+            program.rules = confinement.rules(&mode);
+            program.cwd = process.cwd.take_if(|cwd| !cwd.is_dir());
+            process.env = confinement.variables(&mode).into_iter().chain(process.env).collect();
+            Route::Server(confinement.server.door.clone())
+        };
+        let plan = Plan::Wrapper(WrapperPlan { program, leftovers, route });
         process.env.insert(plan::VARIABLE.into(), serde_json::to_string(&plan)?);
-        let by_name = || self.layout.paths.launcher.to_string();
-        process.program = self.launcher.as_ref().map_or_else(by_name, shared_path);
         Ok(process)
     }
 
     async fn stop(&self, pid: u32) -> Result<()> {
-        let lifeline = self.state.lock().lifeline.as_ref().ok_or_else(closed)?.address.clone();
-        let target = Pid::from_raw(pid.try_into().unwrap_or(i32::MAX));
-        let ancestors =
-            std::iter::successors(processes::parent(target), |it| processes::parent(*it));
-        let mut below_launcher = ancestors.take_while(|ancestor| *ancestor != Pid::this());
-        if !below_launcher.any(|ancestor| lifeline.is_held_by(ancestor.as_raw())) {
-            return Err(Code::NotFound
-                .error(format!("no cell or command of this session has a process {pid} running")));
-        }
-        for process in [target].into_iter().chain(processes::descendants(target)) {
-            // It may have ended by itself meanwhile.
-            let _ = kill(process, Signal::SIGKILL);
-        }
-        Ok(())
+        self.supervision.stop(pid)
     }
 
     async fn check(&self, path: Utf8PathBuf, access: Access) -> Result<Utf8PathBuf> {
-        let real = resolve(&self.layout.paths.workspace.join(&path))
-            .map_err(|error| Error::from(error).context(&path))?;
-        if self.layout.is_secret(&real) {
-            return Err(Code::Denied.error(format!("{real} holds keys, so no tool may use it")));
-        }
-        if access == Access::Read || self.may_write(&self.policy_now().mode, &real) {
+        let real = self.resolve("/".into(), &path)?;
+        if access == Access::Read || self.may_write(&real) {
             return Ok(real);
         }
         Err(Code::Denied.error(explain::refusal(self, &real)))
+    }
+
+    async fn locate(&self, path: Utf8PathBuf, access: Access) -> Result<Place> {
+        let (real, mode) = (self.resolve("/".into(), &path)?, self.policy_now().mode);
+        if self.may_write(&real) {
+            return Ok(Place::new("/", real));
+        }
+        let may_be_temporary = access == Access::Write
+            && mode == Mode::WorkspaceWrite
+            && TEMPORARY.iter().any(|folder| real.starts_with(folder));
+        let confinement =
+            if may_be_temporary { Some(self.confinement().await?) } else { self.running().await? };
+        let mut place = Place::new("/", real);
+        if let Some(Confinement { server, .. }) = confinement.as_deref()
+            && server.view.private_mount(&place.path).is_some()
+        {
+            place.path = self.resolve(&server.root, &path)?;
+            if server.view.private_mount(&place.path).is_some() {
+                place.root = server.root.clone();
+            }
+        }
+        let is_temporary =
+            may_be_temporary && confinement.is_some_and(|it| it.is_temporary(&place.path));
+        if access == Access::Read || is_temporary || self.may_write(&place.path) {
+            return Ok(place);
+        }
+        Err(Code::Denied.error(explain::refusal(self, &place.path)))
+    }
+
+    async fn keep_processes(&self) -> Result<()> {
+        let this = self.clone();
+        spawn_blocking(move || this.supervision.keep_processes()).await?
+    }
+
+    async fn health(&self) -> Result<Vec<Finding>> {
+        health::findings(self).await
     }
 }
 
@@ -286,8 +288,4 @@ fn breadth(mode: &Mode) -> u8 {
         Mode::WorkspaceWrite => 1,
         _ => 0,
     }
-}
-
-fn closed() -> Error {
-    Code::Disposed.error("the sandbox has been unmounted")
 }

@@ -1,48 +1,50 @@
-//! The two processes that stand between the launcher and a command.
+//! The processes that stand between the launcher and a command.
 //!
 //! ```text
-//! launcher -> stand-in -> keeper -> command -> ...
+//! unconfined:  launcher -> wrapper -> keeper -> command
+//!
+//! confined:    launcher -> wrapper ···········┐
+//!              launcher -> server -> spawner -> keeper -> command
 //! ```
 //!
-//! The *stand-in* is the process that the launcher started, and it exits as the command does. The
-//! *keeper* adopts every orphan below it, so nothing escapes by `setsid` or a double fork, and it
-//! stays for as long as any of them does. Neither is confined, so where Landlock scopes signals
-//! the command cannot kill them.
+//! The *wrapper* is the process that the launcher started, and it exits as the command does. The
+//! *keeper* adopts every orphan of one command, so nothing escapes by `setsid` or a double fork.
+//!
+//! Landlock lets a process signal or inspect only those that inherited the same rules. So all
+//! confined commands descend from one *spawner*. The *server* above it is not confined: it holds
+//! the private view, and ends everything when the launcher does.
 
 mod confine;
 mod keeper;
 mod offline;
+mod reader;
+mod server;
+mod spawner;
+mod view;
+mod wrapper;
 
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::BorrowedFd;
 use std::process::exit;
 
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::prctl;
-use nix::sys::signal::{self, SigHandler, SigSet, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::wait::waitpid;
+use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{self, ForkResult, Pid};
 
 pub use self::confine::landlock_abi;
-use crate::plan::{self, Plan};
+pub use self::offline::has_seccomp;
+use crate::plan::{self, Lifetime, Plan};
+use crate::stop_pipe::shared_path;
 
 /// What shells exit with when a command cannot be run.
 const CANNOT_RUN: i32 = 126;
-
-/// The keeper's one message to the stand-in.
-#[derive(Clone, Copy)]
-struct Report {
-    /// The command's exit code, if no signal ended it.
-    code: u8,
-    signal: u8,
-    has_leftovers: bool,
-}
+/// The signals that ask a process to stop.
+const STOPS: [Signal; 3] = [Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP];
 
 pub fn run() -> ! {
-    exit_after(stand_in())
+    exit_after(follow_plan())
 }
 
 /// Landlock does not judge a file that is already open, so one that the user's shell left open
@@ -53,69 +55,48 @@ pub fn keep_inherited_descriptors_from_children() {
     unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
 }
 
+fn follow_plan() -> io::Result<()> {
+    let plan = std::env::var(plan::VARIABLE).map_err(io::Error::other)?;
+    // Ctrl-C is the launcher's to handle. This fails only outside the launcher's group already.
+    let _ = unistd::setsid();
+    (SigSet::from_iter(STOPS) | Signal::SIGCHLD).thread_block()?;
+    match serde_json::from_str(&plan)? {
+        Plan::Wrapper(plan) => wrapper::run(plan),
+        Plan::Server(plan) => server::run(&plan),
+        Plan::Reader { stop, pipes } => reader::run(&stop, &pipes),
+    }
+}
+
 fn exit_after(outcome: io::Result<()>) -> ! {
     let Err(error) = outcome else { exit(0) };
-    let _ = writeln!(io::stderr(), "dashr: the sandbox could not start the command: {error}");
+    complain(&error);
     exit(CANNOT_RUN)
 }
 
-fn stand_in() -> io::Result<()> {
-    let plan = std::env::var(plan::VARIABLE).map_err(io::Error::other)?;
-    let plan: Plan = serde_json::from_str(&plan)?;
-    let inherited = open_descriptors()?;
-    prctl::set_name(c"dashr-stand-in")?;
-    // Ctrl-C is the launcher's to handle. This fails only outside the launcher's group already.
-    let _ = unistd::setsid();
-    prctl::set_child_subreaper(true)?;
-    let stops = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
-    (stops | Signal::SIGCHLD).thread_block()?;
-    let (mut link, keepers_end) = UnixStream::pair()?;
-    let Some(keeper) = fork()? else {
-        drop(link);
-        exit_after(keeper::run(&plan, keepers_end, &inherited))
-    };
-    drop(keepers_end);
-    release(&inherited)?;
-
-    let stop = SignalFd::with_flags(&stops, SfdFlags::SFD_CLOEXEC)?;
-    if let [None, Some(_)] = wait_for([Some(link.as_fd()), Some(stop.as_fd())])? {
-        let _ = link.write_all(b".");
-    }
-    let mut bytes = [0; 3];
-    let report = if link.read_exact(&mut bytes).is_ok() {
-        Report { code: bytes[0], signal: bytes[1], has_leftovers: bytes[2] != 0 }
-    } else {
-        // The keeper is dead, and its orphans are now ours.
-        keeper::kill_descendants();
-        Report::killed(Signal::SIGKILL)
-    };
-    if !report.has_leftovers {
-        let _ = waitpid(keeper, None);
-    }
-    report.imitate()
+fn complain(error: &io::Error) {
+    let _ = writeln!(io::stderr(), "{}{error}", plan::COMPLAINT);
 }
 
-impl Report {
-    fn killed(signal: Signal) -> Self {
-        Self { code: 0, signal: signal as u8, has_leftovers: false }
-    }
+/// A temporary folder, by way of its open parent, which no view can hide.
+struct Temporary {
+    parent: File,
+    name: String,
+}
 
-    fn send(self, link: &mut UnixStream) {
-        // A stand-in that is gone needs no report.
-        let _ = link.write_all(&[self.code, self.signal, self.has_leftovers.into()]);
+impl Lifetime {
+    fn open(&self) -> io::Result<(File, Option<Temporary>)> {
+        let gone = || io::Error::other("the launcher is gone, or /proc does not show it");
+        let temporary = self.temporary.as_ref().and_then(|folder| {
+            let parent = File::open(folder.parent()?).ok()?;
+            Some(Temporary { parent, name: folder.file_name()?.to_owned() })
+        });
+        Ok((self.stop.open().ok_or_else(gone)?, temporary))
     }
+}
 
-    /// Ends this process as the command ended.
-    #[allow(unsafe_code)]
-    fn imitate(self) -> ! {
-        let Ok(signal) = Signal::try_from(i32::from(self.signal)) else { exit(self.code.into()) };
-        // A core dump of this process would only mislead.
-        let _ = prctl::set_dumpable(false);
-        // SAFETY: the default action runs none of our code.
-        let _ = unsafe { signal::signal(signal, SigHandler::SigDfl) };
-        let _ = SigSet::from(signal).thread_unblock();
-        let _ = signal::raise(signal);
-        exit(128 + i32::from(self.signal))
+impl Temporary {
+    fn remove(self) {
+        let _ = std::fs::remove_dir_all(format!("{}/{}", shared_path(&self.parent), self.name));
     }
 }
 
@@ -142,22 +123,11 @@ fn wait_for<const N: usize>(fds: [Option<BorrowedFd>; N]) -> io::Result<[Option<
     Ok(fds.map(|fd| fd.and_then(|_| events.next()?).filter(|flags| !flags.is_empty())))
 }
 
-/// The descriptors past the standard three that this process was started with.
-fn open_descriptors() -> io::Result<Vec<RawFd>> {
-    let entries = std::fs::read_dir("/proc/self/fd")?.flatten();
-    let listed: Vec<RawFd> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    // The listing's own descriptor is among them, and is closed by now.
-    let is_open = |fd: &RawFd| std::fs::symlink_metadata(format!("/proc/self/fd/{fd}")).is_ok();
-    Ok(listed.into_iter().filter(|fd| *fd > 2 && is_open(fd)).collect())
-}
-
 /// Lets go of what belongs to the command, so that its pipes close when it closes them.
-fn release(inherited: &[RawFd]) -> io::Result<()> {
-    let null = std::fs::File::options().read(true).write(true).open("/dev/null")?;
+fn release_streams() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
     unistd::dup2_stdin(&null)?;
     unistd::dup2_stdout(&null)?;
     unistd::dup2_stderr(&null)?;
-    inherited.iter().try_for_each(|fd| unistd::close(*fd))?;
     std::env::set_current_dir("/")
 }

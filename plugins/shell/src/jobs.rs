@@ -2,10 +2,13 @@
 
 use std::collections::VecDeque;
 
+use dashr_sdk::Latch;
 use dashr_sdk::output::Capture;
 use dashr_sdk::prelude::*;
 use dashr_sdk::shell::{Job, JobOutput, JobStatus};
 use parking_lot::Mutex;
+
+use crate::process::Captures;
 
 const MAX_RUNNING: usize = 64;
 /// Past this the oldest job that has ended is forgotten.
@@ -21,7 +24,7 @@ pub struct Entry {
     /// The scope of the agent that started it.
     pub scope: Scope,
     pub stop: Cancel,
-    pub ended: Cancel,
+    pub ended: Latch,
     state: Mutex<State>,
 }
 
@@ -30,26 +33,26 @@ struct State {
     unread: Capture,
     /// The start of a character whose other bytes have not come yet.
     partial: Vec<u8>,
-    spill_stem: Utf8PathBuf,
+    captures: Captures,
     reads: u64,
 }
 
 impl Table {
     pub fn check_room(&self) -> Result<()> {
-        if self.entries.iter().filter(|entry| !entry.ended.is_cancelled()).count() < MAX_RUNNING {
+        if self.entries.iter().filter(|entry| !entry.ended.is_set()).count() < MAX_RUNNING {
             return Ok(());
         }
         Err(Code::Limit.error(format!("{MAX_RUNNING} jobs are running; wait for one, or kill it")))
     }
 
-    pub fn add(&mut self, command: String, scope: Scope, spill_stem: Utf8PathBuf) -> Arc<Entry> {
+    pub fn add(&mut self, command: String, scope: Scope, captures: Captures) -> Arc<Entry> {
         self.started += 1;
         let job = Job::new(format!("job-{}", self.started), command, JobStatus::Running);
-        let unread = Capture::new(spill_stem.with_extension("0.txt"));
-        let state = Mutex::new(State { job, unread, partial: Vec::new(), spill_stem, reads: 0 });
-        let entry = Arc::new(Entry { scope, stop: Cancel::new(), ended: Cancel::new(), state });
+        let unread = captures.named("0");
+        let state = Mutex::new(State { job, unread, partial: Vec::new(), captures, reads: 0 });
+        let entry = Arc::new(Entry { scope, stop: Cancel::new(), ended: Latch::default(), state });
         if self.entries.len() >= MAX_KEPT
-            && let Some(oldest) = self.entries.iter().position(|it| it.ended.is_cancelled())
+            && let Some(oldest) = self.entries.iter().position(|it| it.ended.is_set())
         {
             self.entries.remove(oldest);
         }
@@ -92,13 +95,13 @@ impl Entry {
         unread.push(&std::mem::take(partial));
         job.status = if exit_code.is_some() { JobStatus::Completed } else { JobStatus::Killed };
         job.exit_code = exit_code;
-        self.ended.cancel();
+        self.ended.set();
     }
 
     pub fn take_output(&self) -> JobOutput {
         let state = &mut *self.state.lock();
         state.reads += 1;
-        let next = Capture::new(state.spill_stem.with_extension(format!("{}.txt", state.reads)));
+        let next = state.captures.named(&state.reads.to_string());
         JobOutput::new(std::mem::replace(&mut state.unread, next).finish().text, state.job.clone())
     }
 }

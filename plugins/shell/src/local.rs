@@ -3,25 +3,23 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
+use dashr_sdk::Tap;
 use dashr_sdk::agents::Agent;
 use dashr_sdk::agents::events::Started;
 use dashr_sdk::output::Capture;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::{Access, PolicyChanged, Process, Sandbox};
+use dashr_sdk::sandbox::{Access, Place, PolicyChanged, Process, Sandbox};
 use dashr_sdk::shell::{Finished, Job, JobOutput, Script, Shell, Stream};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::jobs;
-use crate::process::{Ending, Running};
+use crate::process::{Captures, Ending, Running};
 
 /// More commands than this wait their turn, so that a wide `gather` cannot use up descriptors.
 const MAX_COMMANDS: usize = 128;
 /// Linux takes no single argument over 128 KiB, and the sandbox may quote ours.
 const MAX_ARGUMENT_BYTES: usize = 16 << 10;
-/// Nobody is at the terminal to answer these programs.
-const UNATTENDED: [(&str, &str); 3] =
-    [("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0"), ("PAGER", "cat")];
 
 /// Runs bash commands and background jobs in the sandbox.
 #[plugin(name = "shell", inject = [Sandbox], provide = [Shell], smoke = include_str!("../smoke/shell.yml"))]
@@ -74,8 +72,13 @@ impl Local {
     }
 
     async fn spawn(&self, script: &Script, merge_streams: bool) -> Result<Running> {
-        let cwd = self.sandbox.check(script.cwd.clone().unwrap_or_default(), Access::Read).await?;
-        if !cwd.is_dir() {
+        let given = script.cwd.clone().unwrap_or_default();
+        let place = match self.sandbox.locate(given.clone(), Access::Read).await {
+            Ok(place) if !script.unconfined => place,
+            _ => Place::new("/", self.sandbox.check(given, Access::Read).await?),
+        };
+        let cwd = place.path.clone();
+        if !place.reach().is_dir() {
             return Err(Code::NotFound.error(format!("{cwd} is no folder; pass another workdir")));
         }
         if script.text.contains('\0') {
@@ -90,8 +93,7 @@ impl Local {
             tokio::fs::write(&file, &script.text).await?;
             args = vec![file.into()];
         }
-        let env = UNATTENDED.map(|(name, value)| (name.to_owned(), value.to_owned()));
-        let process = Process::new("bash").with_args(args).with_env(env.into()).with_cwd(cwd);
+        let process = Process::new("bash").with_may_stay(true).with_args(args).with_cwd(cwd);
         let process = self.sandbox.wrap(process.with_unconfined(script.unconfined)).await?;
         Running::start(&process, merge_streams)
             .map_err(|error| Code::Failed.error(format!("the command could not start: {error}")))
@@ -101,7 +103,7 @@ impl Local {
         let entries = self.jobs.lock().within(scope);
         entries.iter().for_each(|entry| entry.stop.cancel());
         for entry in entries {
-            entry.ended.cancelled().await;
+            entry.ended.wait().await;
         }
     }
 }
@@ -111,11 +113,15 @@ impl Shell for Local {
     async fn run(&self, script: Script, timeout: Duration, cancel: Cancel) -> Result<Finished> {
         let _slot = cancel.run(self.slots.acquire()).await?;
         let narrowed = self.narrowed.lock().clone();
-        let stem = script.agent.folder.join("output").join(self.unique_name());
-        let mut captures = ["out.txt", "err.txt"].map(|it| Capture::new(stem.with_extension(it)));
+        let name = self.unique_name();
+        let mut captures = ["out", "err"].map(|it| Captures::new(&script, &name).named(it));
         let running = self.spawn(&script, false).await?;
         let stop = async { drop(cancel.run(narrowed.cancelled()).await) };
-        let sink = |stream: usize, bytes: &[u8]| captures[stream].push(bytes);
+        let tap = Tap::new(&self.ctx, &script.agent, &name, &script.text);
+        let sink = |stream: usize, bytes: &[u8]| {
+            captures[stream].push(bytes);
+            tap.push(bytes);
+        };
         let (exit_code, ending) = running.finish(Some(timeout), stop, sink).await?;
         if ending == Ending::Stopped {
             return Err(match cancel.is_cancelled() {
@@ -133,15 +139,19 @@ impl Shell for Local {
         self.jobs.lock().check_room()?;
         let narrowed = self.narrowed.lock().clone();
         let running = self.spawn(&script, true).await?;
-        let stem = script.agent.folder.join("output").join(self.unique_name());
+        let captures = Captures::new(&script, &self.unique_name());
         let command = dashr_sdk::text::headline(&script.text, 80);
-        let entry = self.jobs.lock().add(command, script.agent.scope, stem);
+        let entry = self.jobs.lock().add(command, script.agent.scope.clone(), captures);
         let job = entry.job();
+        let tap = Tap::new(&self.ctx, &script.agent, &job.id, &script.text);
         let mut unfinished = Unfinished { entry: entry.clone(), exit_code: None };
         let task = async move {
             let stop = async { drop(entry.stop.run(narrowed.cancelled()).await) };
-            let (code, ending) =
-                running.finish(timeout, stop, |_, bytes| entry.push(bytes)).await?;
+            let sink = |_, bytes: &[u8]| {
+                entry.push(bytes);
+                tap.push(bytes);
+            };
+            let (code, ending) = running.finish(timeout, stop, sink).await?;
             unfinished.complete((ending == Ending::Exited).then_some(code));
             Ok(())
         };
@@ -152,7 +162,7 @@ impl Shell for Local {
     async fn output(&self, id: &str, wait: Duration, cancel: Cancel) -> Result<JobOutput> {
         let entry = self.jobs.lock().find(id)?;
         if !wait.is_zero() {
-            let _ = cancel.run(tokio::time::timeout(wait, entry.ended.cancelled())).await?;
+            let _ = cancel.run(tokio::time::timeout(wait, entry.ended.wait())).await?;
         }
         Ok(entry.take_output())
     }
@@ -164,7 +174,7 @@ impl Shell for Local {
     async fn kill(&self, id: &str) -> Result<Job> {
         let entry = self.jobs.lock().find(id)?;
         entry.stop.cancel();
-        entry.ended.cancelled().await;
+        entry.ended.wait().await;
         Ok(entry.job())
     }
 }

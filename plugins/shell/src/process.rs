@@ -5,8 +5,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
 
+use dashr_sdk::output::Capture;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::Process;
+use dashr_sdk::shell::Script;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
@@ -19,7 +21,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 const PIPE_BYTES: usize = 1 << 20;
 /// How long a `tee` in a process substitution gets to pass on the shell's last words.
 const LAST_WORDS: Duration = Duration::from_millis(20);
-/// How long the sandbox's stand-in gets to end a command in good order.
+/// How long the sandbox gets to end a command in good order.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Dropping it kills the command with its descendants.
@@ -38,6 +40,23 @@ pub enum Ending {
 
 /// Absent after its end of file.
 struct Pipe(Option<Receiver>);
+
+/// Makes the captures of one command's output.
+pub struct Captures {
+    spill_stem: Utf8PathBuf,
+    is_tidy: bool,
+}
+
+impl Captures {
+    pub fn new(script: &Script, name: &str) -> Self {
+        Self { spill_stem: script.agent.folder.join("output").join(name), is_tidy: script.tidy }
+    }
+
+    pub fn named(&self, part: &str) -> Capture {
+        let spill_path = self.spill_stem.with_extension(format!("{part}.txt"));
+        if self.is_tidy { Capture::new(spill_path) } else { Capture::verbatim(spill_path) }
+    }
+}
 
 impl Running {
     pub fn start(process: &Process, merge_streams: bool) -> io::Result<Self> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Mode, Sandbox};
 use dashr_sdk::shell::{Finished, Job, JobOutput, JobStatus, Script, Shell};
-use dashr_sdk::tools::{Call, Output, Spec, Tool, Tools};
+use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
 use dashr_sdk::user;
 
 /// Where the shell tools stand in a catalog.
@@ -26,8 +26,7 @@ With wait, it first waits for the job to end, for at most timeout seconds (600 b
 
 const JOB_KILL: &str = "Stops a job.
 
-In the sandbox one command cannot signal another's processes. So this also takes the process id of \
-something that an earlier command left running.";
+It also takes the process id of something that an earlier command left running.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -61,14 +60,17 @@ async fn plugin(ctx: Context, config: Config) -> Result<()> {
             .as_object_mut()
             .map(|it| it.shift_remove("run_in_background"));
     }
+    let anything = [SideEffect::Run, SideEffect::Write, SideEffect::Read, SideEffect::Network];
+    let spec = spec.doing(&anything).with_sandboxed(true);
     let mut tools = vec![Tool::new(spec, Callback::with(services.clone(), bash))];
     if config.jobs {
         let spec = Spec::typed::<OutputArgs, JobOutput>("job_output", JOB_OUTPUT);
-        tools.extend([
-            Tool::new(spec, Callback::with(services.clone(), job_output)),
-            Tool::typed("job_list", "Lists the jobs.", services.clone(), job_list).concurrent(),
-            Tool::typed("job_kill", JOB_KILL, services, job_kill),
-        ]);
+        let output = Tool::new(spec, Callback::with(services.clone(), job_output));
+        let list = Tool::typed("job_list", "Lists the jobs.", services.clone(), job_list);
+        tools.extend([output, list.concurrent()].map(|tool| tool.doing(&[SideEffect::Read])));
+        let mut kill = Tool::typed("job_kill", JOB_KILL, services, job_kill);
+        kill.spec.sandboxed = true;
+        tools.push(kill.doing(&[SideEffect::Run]));
     }
     let registry = ctx.service::<dyn Tools>().await?;
     for tool in tools {
@@ -105,6 +107,7 @@ async fn bash(services: Services, call: Call) -> Result<Output> {
         call.cwd.clone().unwrap_or_default().join(args.workdir.as_deref().unwrap_or_default());
     let unconfined = may_escalate(&services, &call, &args, &cwd).await?;
     let script = Script::new(call.agent, args.command).with_cwd(cwd).with_unconfined(unconfined);
+    let script = script.with_tidy(call.is_direct);
     if args.run_in_background {
         let job_id = services.shell.start(script, timeout).await?.id;
         let text = format!("Started {job_id}. Read it with job_output.");

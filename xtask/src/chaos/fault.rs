@@ -82,7 +82,9 @@ impl Fault {
         let names: &[&str] = match self {
             Self::KillTemplate => &["dashr-template"],
             Self::KillKernel => &["dashr-kernel"],
-            Self::KillSupervisor => &["sandbox-keeper", "dashr-stand-in"],
+            Self::KillSupervisor => {
+                &["dashr-wrapper", "sandbox-keeper", "sandbox-server", "sandbox-spawner"]
+            }
             Self::SignalLauncher => {
                 let signal = random.choice([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
                 return Some((launcher, signal?));

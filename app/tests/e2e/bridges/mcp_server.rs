@@ -116,8 +116,8 @@ fn cells_are_sandboxed_logged_and_kept_for_the_next_launch() {
     assert_eq!(first[0], "3");
     has(&first.concat(), &["Notes from the server", "Sandbox: "]);
     lacks(&first.concat(), &["Mind the tide"]);
-    let outside = bed.root.join("user/outside.txt");
-    has(&client.cell(&format!("open({outside:?}, 'w')"))[0], &["PermissionError"]);
+    let outside = bed.root.join("outside.txt");
+    has(&client.cell(&format!("open({outside:?}, 'w')"))[0], &["The sandbox may be the cause"]);
     assert!(!outside.exists());
     let picture = client.begin(
         "import base64; from IPython.display import Image\n\

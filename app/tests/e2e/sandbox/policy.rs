@@ -4,13 +4,12 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 
-use dashr_sandbox::Enforcement;
 use dashr_sdk::Code;
 use dashr_sdk::sandbox::{Mode, Sandbox};
 use dashr_sdk::user::{ALLOW, DENY};
 use dashr_testbed::{call, eventually, is_alive, json, script};
 
-use super::{bash, flat, sandboxed, write};
+use super::{NO_VIEW, bash, flat, landlock_abi, sandboxed, write};
 use crate::mounted::Mounted;
 use crate::{bed, has, lacks};
 
@@ -23,14 +22,16 @@ fn each_mode_opens_its_folders_to_commands_and_tools_alike() {
         (&["--add-dir", "../home"], &["work"]),
         (&["--sandbox", "danger-full-access"], &["work", "extra", "outside", "home"]),
     ];
-    for (flags, open) in cases {
+    let both_ways =
+        |(flags, open): (&[_], _)| [(flags.to_vec(), open), ([flags, &NO_VIEW].concat(), open)];
+    for (flags, open) in cases.into_iter().flat_map(both_ways) {
         let (bed, folders) = (bed(), ["work", "extra", "outside", "home"]);
         let calls = folders.map(|folder| {
             bed.write(format!("../{folder}/present"), "");
             bash(&format!("touch ../{folder}/by-command"))
                 .and(write(format!("../{folder}/by-tool"), ""))
         });
-        flat(&bed, calls, flags);
+        flat(&bed, calls, &flags);
         for name in ["by-command", "by-tool"] {
             let written = folders.into_iter().filter(|it| bed.exists(format!("../{it}/{name}")));
             assert_eq!(written.collect::<Vec<_>>(), open, "{name} with {flags:?}");
@@ -56,7 +57,7 @@ fn a_symlink_is_judged_by_where_it_leads() {
     }
     let results = flat(&bed, [write("loop", ""), bash("echo changed > file; : > dangling")], &[]);
     has(&results[0], &["symbolic links"]);
-    has(&results[1], &["Permission denied", "The sandbox may be the cause", "escalate"]);
+    has(&results[1], &["The sandbox may be the cause", "escalate"]);
     assert_eq!((bed.read(kept), bed.exists("../outside/new")), ("kept".into(), false));
 }
 
@@ -92,9 +93,9 @@ for name, attempt in attempts.items():
 #[test]
 fn each_landlock_level_enforces_what_it_can_and_warns_once_of_the_rest() {
     let levels = [
-        (1, "truncate tcp signal unix udp", "cannot be renamed"),
-        (2, "rename truncate tcp signal unix udp", "truncated"),
-        (3, "rename tcp signal unix udp", "ioctl"),
+        (1, "truncate signal unix", "cannot be renamed"),
+        (2, "rename truncate signal unix", "truncated"),
+        (3, "rename signal unix", "ioctl"),
         (4, "rename signal unix", "ioctl"),
         (5, "rename signal unix", "signalled"),
         (6, "rename unix", "Docker"),
@@ -107,18 +108,15 @@ fn each_landlock_level_enforces_what_it_can_and_warns_once_of_the_rest() {
         (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let (tcp_port, udp_port) = (tcp.local_addr().unwrap().port(), udp.local_addr().unwrap().port());
     let attempt = format!("python3 attempts.py {tcp_port} {udp_port} {}", std::process::id());
-    assert!(Enforcement::here().abi > 0, "these tests need Landlock");
-    for (abi, possible, gap) in
-        levels.into_iter().filter(|level| level.0 <= Enforcement::here().abi)
-    {
+    let newest = landlock_abi(&bed());
+    for (abi, possible, gap) in levels.into_iter().filter(|level| level.0 <= newest) {
         let mut bed = bed();
         bed.env.insert("DASHR_LANDLOCK_ABI".into(), abi.to_string());
         for (path, text) in [("attempts.py", ATTEMPTS), ("a/file", ""), ("../outside/kept", "x")] {
             bed.write(path, text);
         }
         let _socket = UnixListener::bind(bed.root.join("outside/socket")).unwrap();
-        let mut flags = vec!["--preset", "minimal"];
-        flags.extend((abi >= 4).then_some("--no-network"));
+        let flags = [&["--preset", "minimal", "--no-network"], &NO_VIEW[..]].concat();
         let run = bed.run([bash(&attempt)], &flags);
         assert_eq!(run.results(), [possible], "ABI {abi}");
         assert_eq!(run.stderr.contains("older Landlock"), abi < 9, "ABI {abi}: {}", run.stderr);
@@ -130,14 +128,16 @@ fn each_landlock_level_enforces_what_it_can_and_warns_once_of_the_rest() {
 #[test]
 fn what_cannot_be_enforced_is_refused() {
     let mut bed = bed();
-    for (abi, flags, remedy) in [
-        ("3", &["--no-network"][..], "leave out --no-network"),
-        ("0", &[], "--sandbox danger-full-access"),
-    ] {
-        bed.env.insert("DASHR_LANDLOCK_ABI".into(), abi.into());
-        has(&bed.start(script([]), flags).wait().exits(2).stderr, &[remedy]);
-    }
-    assert_eq!(sandboxed(&bed, "echo ran", &["--sandbox", "danger-full-access"]), "ran");
+    bed.env.insert("DASHR_LANDLOCK_ABI".into(), "0".into());
+    has(&bed.start(script([]), &[]).wait().exits(2).stderr, &["--sandbox danger-full-access"]);
+    let socket = "echo ran; python3 -c 'import socket; socket.socket()'";
+    let result = sandboxed(&bed, socket, &["--sandbox", "danger-full-access", "--no-network"]);
+    has(&result, &["ran", "PermissionError"]);
+}
+
+#[test]
+fn a_command_that_succeeded_gets_no_hint() {
+    lacks(&sandboxed(&bed(), "touch ../outside || echo coped", &[]), &["sandbox"]);
 }
 
 #[test]

@@ -15,7 +15,8 @@ fn a_direct_call_reads_as_a_terminal_would() {
     let cases = [
         (bash("true"), "[no output]"),
         (bash("echo out; echo err >&2; exit 3"), "out\n[stderr]\nerr\n[exit code 3]"),
-        (bash(r"printf '\e[31mred\e[0m \xff'"), "red \u{fffd}"),
+        (bash(r"printf '\e[31mred\e[0m a\0b'"), "red a␀b"),
+        (bash(r"for n in $(seq 9000); do printf '\rfetching %d' $n; done"), "fetching 9000"),
         (bash("cat; echo end of input"), "end of input"),
         (bash("kill -SEGV $$"), "[exit code 139]"),
         (bash("yes | head -1"), "y"),
@@ -26,6 +27,19 @@ fn a_direct_call_reads_as_a_terminal_would() {
     ];
     let (calls, expected): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
     assert_eq!(flat(&bed, calls, &[]), expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_program_gets_output_as_it_was_and_other_encodings_are_remarked_on() {
+    let bed = bed();
+    has(&flat(&bed, [bash(r"printf 'caf\xe9'")], &[])[0], &["Not all of this is UTF-8"]);
+    let mounted = Mounted::new(&bed).await;
+    let command = r"printf 'a\0\e[1mb\r1\r\n'; printf 'caf\xe9' >&2";
+    let finished = mounted.call("bash", json!({ "command": command })).await.unwrap();
+    assert_eq!(finished["stdout"]["text"], "a\0\x1b[1mb\r1\r\n");
+    let saved = finished["stderr"]["spillPath"].as_str().unwrap();
+    assert_eq!(std::fs::read(saved).unwrap(), b"caf\xe9");
+    mounted.close().await;
 }
 
 #[test]

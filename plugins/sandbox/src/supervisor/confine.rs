@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use dashr_sdk::prelude::Utf8PathBuf;
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
-    RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use nix::libc;
 
-use crate::plan::{Files, Rules};
+use crate::plan::{Files, Rules, is_version_of};
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
@@ -22,9 +22,6 @@ const DEVICES: [&str; 13] = [
     "null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts", "shm", "mqueue", "dri",
     "kfd", "dxg",
 ];
-/// The sockets through which the C library looks up users and hosts.
-const NAME_SERVICES: [&str; 4] =
-    ["/run/nscd", "/run/systemd/resolve", "/run/systemd/userdb", "/var/lib/sss/pipes"];
 /// `CAP_DAC_OVERRIDE` and `CAP_FOWNER`.
 const FILE_CAPABILITIES: u32 = 1 << 1 | 1 << 3;
 
@@ -40,7 +37,7 @@ pub fn landlock_abi() -> u32 {
 
 pub fn apply(rules: &Rules) -> io::Result<()> {
     restrict(rules).map_err(io::Error::other)?;
-    if !rules.network {
+    if rules.is_offline {
         super::offline::apply().map_err(io::Error::other)?;
     }
     let Some(files) = &rules.files else { return Ok(()) };
@@ -51,27 +48,21 @@ fn restrict(rules: &Rules) -> Outcome {
     let abi = ABI::from(i32::try_from(rules.abi)?);
     // Whatever is asked for here must be enforced. The gaps of an old ABI are never asked for.
     let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    if !rules.network {
-        ruleset = ruleset.handle_access(AccessNet::from_all(abi))?;
-    }
-    let Some(files) = &rules.files else {
-        ruleset.create()?.restrict_self()?;
-        return Ok(());
-    };
-    if abi >= ABI::V6 {
+    let is_scoped = rules.is_scoped && abi >= ABI::V6;
+    if is_scoped {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
     }
-    let ruleset = ruleset.handle_access(AccessFs::from_write(abi) | AccessFs::ReadFile)?;
-    let mut grants = Grants { ruleset: ruleset.create()?, abi };
-    grants.add_files(files)?;
-    if rules.network {
-        let agent = std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from);
-        let sockets = NAME_SERVICES.iter().map(PathBuf::from).chain(agent);
-        for socket in sockets.filter_map(|path| path.canonicalize().ok()) {
-            grants.add(&socket, AccessFs::ResolveUnix.into())?;
-        }
+    if let Some(files) = &rules.files {
+        let ruleset = ruleset.handle_access(AccessFs::from_write(abi) | AccessFs::ReadFile)?;
+        let mut grants = Grants { ruleset: ruleset.create()?, abi };
+        grants.add_files(files)?;
+        grants.ruleset.restrict_self()?;
+    } else if is_scoped {
+        // Unless it is granted, moving a file to another folder is refused by every set of rules.
+        let mut grants = Grants { ruleset: ruleset.handle_access(AccessFs::Refer)?.create()?, abi };
+        grants.add(Path::new("/"), AccessFs::Refer.into())?;
+        grants.ruleset.restrict_self()?;
     }
-    grants.ruleset.restrict_self()?;
     Ok(())
 }
 
@@ -82,7 +73,7 @@ struct Grants {
 
 impl Grants {
     fn add_files(&mut self, files: &Files) -> Outcome {
-        self.add_except(Path::new("/"), &files.secret, AccessFs::ReadFile.into())?;
+        self.add_except(Path::new("/"), &files.hidden, AccessFs::ReadFile.into())?;
         let write = AccessFs::from_write(self.abi) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
         let devices = entries(Path::new("/dev")).filter(|path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -92,6 +83,16 @@ impl Grants {
         let is_in_place = |root: &PathBuf| root.canonicalize().is_ok_and(|real| real == *root);
         for root in files.writable.iter().map(PathBuf::from).filter(is_in_place).chain(devices) {
             self.add_except(&root, &files.protected, write)?;
+        }
+        for root in files.shared.iter().map(PathBuf::from).filter(is_in_place) {
+            self.add(&root, write & !AccessFs::ResolveUnix)?;
+        }
+        for socket in &files.sockets {
+            self.add(socket.as_ref(), AccessFs::ResolveUnix.into())?;
+        }
+        // A browser's own sandbox maps its user there. Root could change the system's settings.
+        if !nix::unistd::geteuid().is_root() {
+            self.add(Path::new("/proc"), AccessFs::WriteFile | AccessFs::Truncate)?;
         }
         Ok(())
     }
@@ -103,7 +104,10 @@ impl Grants {
         exceptions: &[Utf8PathBuf],
         access: BitFlags<AccessFs>,
     ) -> Outcome {
-        if exceptions.iter().any(|exception| is_version_of(path, exception)) {
+        let is_exception = |exception: &Utf8PathBuf| {
+            path == exception || is_version_of(path.as_ref(), exception.as_str()) && path.is_file()
+        };
+        if exceptions.iter().any(is_exception) {
             return Ok(());
         }
         if !exceptions.iter().any(|exception| exception.starts_with(path)) {
@@ -126,12 +130,6 @@ impl Grants {
         }
         Ok(())
     }
-}
-
-/// Whether a path is the exception, or a file like `NAME.new` that may be renamed over it.
-fn is_version_of(path: &Path, exception: &Utf8PathBuf) -> bool {
-    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(exception.as_str().as_bytes());
-    rest.is_some_and(|rest| rest.is_empty() || (rest.starts_with(b".") && path.is_file()))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -1,10 +1,12 @@
-//! Starts the command, adopts its orphans, and ends them all when their time has come.
+//! Starts one command, adopts its orphans, and ends them all when their time has come.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, RawFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, exit};
 use std::time::{Duration, Instant};
 
@@ -14,10 +16,12 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, Pid};
+use serde::{Deserialize, Serialize};
 
-use super::{CANNOT_RUN, Report, confine, exit_after, fork, release, wait_for};
-use crate::plan::{self, Plan};
-use crate::processes::descendants;
+use super::{CANNOT_RUN, confine, exit_after, fork, release_streams, wait_for};
+use crate::plan::{self, Lifetime, Program};
+use crate::processes::{descendants, parent};
+use crate::stop_pipe;
 
 /// How long processes get to remove their lock files after SIGTERM.
 const GRACE: Duration = Duration::from_millis(500);
@@ -26,23 +30,141 @@ const PERSISTENCE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(2);
 const NOT_FOUND: i32 = 127;
 
-pub fn run(plan: &Plan, mut link: UnixStream, inherited: &[RawFd]) -> io::Result<()> {
-    let Some(lifeline) = plan.lifeline.open() else {
-        Report { code: CANNOT_RUN as u8, signal: 0, has_leftovers: false }.send(&mut link);
-        return Err(io::Error::other("the launcher is gone, or /proc does not show it"));
-    };
-    // Under this name it survives `pkill -9 dashr`, and can clean up after that.
-    prctl::set_name(c"sandbox-keeper")?;
-    unistd::setsid()?;
-    prctl::set_child_subreaper(true)?;
-    let Some(command) = fork()? else { exit_after(become_command(plan)) };
-    // The link stays open to the end, as the stand-in takes its closing for our death.
-    let watched = release(inherited).and_then(|()| watch(plan, command, &mut link, &lifeline));
-    kill_descendants();
-    if let (Ok(Ending::LauncherDied), Some(scratch)) = (&watched, &plan.scratch) {
-        let _ = std::fs::remove_dir_all(scratch);
+pub struct Keeper {
+    /// To the wrapper. A byte asks for an orderly stop, and its closing for a quick one.
+    pub link: UnixStream,
+    /// The stop pipe of what the command leaves behind. Without one, nothing may stay.
+    pub leftovers: Option<File>,
+    /// Absent below the server, which watches the launcher for all.
+    pub lifetime: Option<Lifetime>,
+}
+
+/// What a command would inherit from its wrapper, if it descended from it.
+#[derive(Serialize, Deserialize)]
+pub struct Surroundings {
+    pub env: Vec<(OsString, OsString)>,
+    pub cwd: PathBuf,
+}
+
+/// The keeper's one message to the wrapper.
+#[derive(Clone, Copy)]
+pub struct Report {
+    /// The command's exit code, if no signal ended it.
+    pub code: u8,
+    pub signal: u8,
+    pub has_leftovers: bool,
+}
+
+impl Report {
+    pub fn killed(signal: Signal) -> Self {
+        Self { code: 0, signal: signal as u8, has_leftovers: false }
     }
-    watched.map(drop)
+
+    pub fn receive(link: &mut UnixStream) -> io::Result<Self> {
+        let mut bytes = [0; 3];
+        link.read_exact(&mut bytes)?;
+        Ok(Self { code: bytes[0], signal: bytes[1], has_leftovers: bytes[2] != 0 })
+    }
+
+    fn send(self, mut link: &UnixStream) {
+        // A wrapper that is gone needs no report.
+        let _ = link.write_all(&[self.code, self.signal, self.has_leftovers.into()]);
+    }
+}
+
+impl Keeper {
+    pub fn run(self, program: &Program, surroundings: Option<Surroundings>) -> io::Result<()> {
+        let start = || {
+            let opened = self.lifetime.as_ref().map(Lifetime::open).transpose()?;
+            // Under this name it survives `pkill -9 dashr`, and can clean up after that.
+            prctl::set_name(c"sandbox-keeper")?;
+            unistd::setsid()?;
+            prctl::set_child_subreaper(true)?;
+            let Some(command) = fork()? else { exit_after(become_command(program, surroundings)) };
+            io::Result::Ok((opened.unzip(), command))
+        };
+        let ((stop, temporary), command) = start().inspect_err(|_| {
+            Report { code: CANNOT_RUN as u8, signal: 0, has_leftovers: false }.send(&self.link);
+        })?;
+        // The link stays open to the end, as the wrapper takes its closing for our death.
+        let watched = release_streams().and_then(|()| self.watch(command, stop.as_ref()));
+        if self.is_released() {
+            if !program.may_stay && parent(command) == Some(Pid::this()) {
+                kill(command, Signal::SIGKILL)?;
+            }
+            Report { has_leftovers: true, ..Report::killed(Signal::SIGTERM) }.send(&self.link);
+            drop(stop);
+            outlive_descendants();
+            return Ok(());
+        }
+        kill_descendants();
+        // A launcher that lives writes to a pipe before it closes it.
+        let has_died = watched?.is_some_and(|flags| !flags.contains(PollFlags::POLLIN));
+        if let Some(temporary) = temporary.flatten().filter(|_| has_died) {
+            temporary.remove();
+        }
+        Ok(())
+    }
+
+    fn is_released(&self) -> bool {
+        self.leftovers.as_ref().is_some_and(stop_pipe::is_released)
+    }
+
+    /// Returns when nothing below may stay: with what happened to a stop pipe, if that is why.
+    fn watch(&self, command: Pid, stop: Option<&File>) -> io::Result<Option<PollFlags>> {
+        let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
+        let mut link = Some(&self.link);
+        loop {
+            // While the command runs it answers to its wrapper, and afterwards to the policy.
+            let owner = link.map(AsFd::as_fd).or(self.leftovers.as_ref().map(AsFd::as_fd));
+            if owner.is_none() {
+                return Ok(None);
+            }
+            match (wait_for([stop.map(AsFd::as_fd), Some(deaths.as_fd()), owner])?, link) {
+                // A dying launcher's pipes close one by one, in any order.
+                ([Some(flags), ..], _) | ([_, _, Some(flags)], None) => return Ok(Some(flags)),
+                ([_, _, Some(_)], Some(mut link)) => {
+                    if link.read_exact(&mut [0]).is_ok() && !self.is_released() {
+                        terminate_descendants();
+                        Report::killed(Signal::SIGTERM).send(link);
+                    }
+                    return Ok(None);
+                }
+                _ => deaths.read_signal()?,
+            };
+            let mut ended = None;
+            let has_leftovers = reap(|status| match status {
+                WaitStatus::Exited(pid, code) if pid == command => ended = Some((code as u8, 0)),
+                WaitStatus::Signaled(pid, signal, _) if pid == command => {
+                    ended = Some((0, signal as u8));
+                }
+                _ => {}
+            });
+            if let Some((code, signal)) = ended
+                && let Some(link) = link.take()
+            {
+                Report { code, signal, has_leftovers }.send(link);
+            }
+            if !has_leftovers {
+                return Ok(None);
+            }
+        }
+    }
+}
+
+fn become_command(program: &Program, surroundings: Option<Surroundings>) -> io::Result<()> {
+    unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+    // The keeper has one thread, so this fires only if it is killed.
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    SigSet::empty().thread_set_mask()?;
+    confine::apply(&program.rules)?;
+    let mut command = Command::new(&program.name);
+    if let Some(Surroundings { env, cwd }) = surroundings {
+        command.env_clear().envs(env).current_dir(cwd);
+    }
+    let error = command.args(&program.args).env_remove(plan::VARIABLE).exec();
+    writeln!(io::stderr(), "dashr: cannot run {}: {error}", program.name)?;
+    exit(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN })
 }
 
 /// Kills and reaps everything below this process, however fast it forks.
@@ -54,71 +176,9 @@ pub fn kill_descendants() {
     }
 }
 
-enum Ending {
-    Ordinary,
-    LauncherDied,
-}
-
-impl Ending {
-    /// A launcher that lives cuts a line with a byte.
-    fn of(cut: PollFlags) -> Self {
-        if cut.contains(PollFlags::POLLIN) { Self::Ordinary } else { Self::LauncherDied }
-    }
-}
-
-fn watch(plan: &Plan, command: Pid, link: &mut UnixStream, lifeline: &File) -> io::Result<Ending> {
-    let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
-    let leftovers = plan.leftovers.open();
-    let mut link = Some(link);
-    loop {
-        // While the command runs it answers to its stand-in, and afterwards to the policy.
-        let Some(owner) = link.as_ref().map(AsFd::as_fd).or(leftovers.as_ref().map(AsFd::as_fd))
-        else {
-            return Ok(Ending::Ordinary);
-        };
-        match wait_for([lifeline.as_fd(), deaths.as_fd(), owner].map(Some))? {
-            [Some(cut), ..] => return Ok(Ending::of(cut)),
-            // A dying launcher's pipes close one by one, in any order.
-            [_, _, Some(cut)] if link.is_none() => return Ok(Ending::of(cut)),
-            [_, _, Some(_)] => {
-                if let Some(link) = &mut link
-                    && link.read_exact(&mut [0]).is_ok()
-                {
-                    terminate_descendants();
-                    Report::killed(Signal::SIGTERM).send(link);
-                }
-                return Ok(Ending::Ordinary);
-            }
-            _ => deaths.read_signal()?,
-        };
-        let mut ended = None;
-        let has_leftovers = reap(|status| match status {
-            WaitStatus::Exited(pid, code) if pid == command => ended = Some((code as u8, 0)),
-            WaitStatus::Signaled(pid, signal, _) if pid == command => {
-                ended = Some((0, signal as u8));
-            }
-            _ => {}
-        });
-        if let Some((code, signal)) = ended
-            && let Some(link) = link.take()
-        {
-            Report { code, signal, has_leftovers }.send(link);
-        }
-        if !has_leftovers {
-            return Ok(Ending::Ordinary);
-        }
-    }
-}
-
-fn become_command(plan: &Plan) -> io::Result<()> {
-    unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
-    // The keeper has one thread, so this fires only if both supervisors are killed.
-    prctl::set_pdeathsig(Signal::SIGKILL)?;
-    SigSet::empty().thread_set_mask()?;
-    plan.rules.as_ref().map(confine::apply).transpose()?;
-    let error = Command::new(&plan.program).args(&plan.args).env_remove(plan::VARIABLE).exec();
-    writeln!(io::stderr(), "dashr: cannot run {}: {error}", plan.program)?;
-    exit(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN })
+/// Waits until everything below this process has ended by itself.
+pub fn outlive_descendants() {
+    while waitpid(None, Some(WaitPidFlag::__WALL)) != Err(nix::Error::ECHILD) {}
 }
 
 fn terminate_descendants() {
@@ -137,12 +197,13 @@ fn signal_descendants(signal: Signal) {
     }
 }
 
-/// Collects the children that have ended, and says whether any is left.
-fn reap(mut ended: impl FnMut(WaitStatus)) -> bool {
+/// Collects the children that have ended or stopped, and says whether any is left.
+pub fn reap(mut changed: impl FnMut(WaitStatus)) -> bool {
+    let flags = WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED | WaitPidFlag::__WALL;
     loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::__WALL)) {
+        match waitpid(None, Some(flags)) {
             Ok(WaitStatus::StillAlive) => return true,
-            Ok(status) => ended(status),
+            Ok(status) => changed(status),
             Err(nix::Error::ECHILD) => return false,
             Err(_) => {}
         }

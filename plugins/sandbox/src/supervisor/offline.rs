@@ -5,11 +5,17 @@
 use nix::libc;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    SeccompRule, TargetArch,
 };
 
 /// On x86-64 each call has a second number with this bit set.
 const X32: i64 = 0x4000_0000;
+
+/// Whether this system can filter a process's calls.
+pub fn has_seccomp() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    status.contains("\nSeccomp:") && TargetArch::try_from(std::env::consts::ARCH).is_ok()
+}
 
 pub fn apply() -> Result<(), seccompiler::Error> {
     let is_not = |family: i32| {

@@ -1,0 +1,177 @@
+//! What confined processes get: their server and its view, their rules, and the variables that let
+//! programs live with those. It is set up at the first such process, as starting must be quick.
+
+use std::collections::{BTreeMap, HashSet};
+use std::os::unix::fs::MetadataExt;
+
+use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Mode;
+use nix::unistd::geteuid;
+use parking_lot::{Mutex, Once};
+
+use crate::caches;
+use crate::gnupg::Gnupg;
+use crate::layout::{Layout, real_user_home};
+use crate::plan::{Files, Lifetime, Rules};
+use crate::project::Project;
+use crate::server::Server;
+use crate::temporary::Temporary;
+use crate::view::{Layers, TEMPORARY, View};
+
+/// The sockets through which the C library looks up users and hosts.
+const NAME_SERVICES: [&str; 4] =
+    ["/run/nscd", "/run/systemd/resolve", "/run/systemd/userdb", "/var/lib/sss/pipes"];
+
+type Variables = BTreeMap<String, String>;
+
+/// What a confinement is made from.
+pub struct Setup {
+    pub layout: Arc<Layout>,
+    /// The launcher's own binary.
+    pub program: String,
+    pub lifetime: Lifetime,
+    pub temporary: Temporary,
+    pub abi: u32,
+    pub network: bool,
+    /// Whether the mode is ever wider than read-only.
+    pub can_write: bool,
+    pub wants_view: bool,
+}
+
+pub struct Confinement {
+    pub server: Arc<Server>,
+    /// Why there is no private view, if there is none.
+    pub no_view: Option<String>,
+    pub project: Project,
+    setup: Setup,
+    gnupg: Option<Gnupg>,
+    /// What may be touched in the widest mode.
+    files: Files,
+    /// For read-only commands, and for the others.
+    caches_linked: [Once; 2],
+    strays: Mutex<HashSet<Utf8PathBuf>>,
+}
+
+impl Confinement {
+    /// Starts the server: in a private view, or if the system refuses that, with none. It blocks.
+    pub fn start(setup: Setup) -> Result<Self> {
+        let Setup { layout, temporary, .. } = &setup;
+        let gnupg = Gnupg::prepare(temporary.scratch().join("gnupg"));
+        let mut files = read_only_files(&setup, gnupg.as_ref());
+        let mut project = Project::default();
+        if setup.can_write {
+            project = Project::around(&layout.paths.workspace);
+            files.writable.extend(layout.folders.iter().chain(&project.writable).cloned());
+            files.writable.extend(layout.make_store());
+        }
+        let viewed = match setup.wants_view {
+            true => start_in_view(&setup, files.clone()),
+            false => Err(Code::Config.error("`sandbox.private_view` is off")),
+        };
+        let no_view = viewed.as_ref().err().map(|error| error.message.clone());
+        let (server, files) = viewed.or_else(|_| start_without_view(&setup, files))?;
+        let strays = Mutex::new(server.view.strays().into_iter().collect());
+        let (server, caches_linked) = (Arc::new(server), [Once::new(), Once::new()]);
+        Ok(Self { server, no_view, project, setup, gnupg, files, caches_linked, strays })
+    }
+
+    /// The rules that one command needs on top of the server's.
+    pub fn rules(&self, mode: &Mode) -> Rules {
+        let abi = self.setup.abi;
+        if *mode != Mode::WorkspaceWrite && self.setup.can_write {
+            let hidden = self.files.hidden.clone();
+            let files = Files { hidden, ..read_only_files(&self.setup, self.gnupg.as_ref()) };
+            return Rules { abi, is_scoped: true, files: Some(files), ..Rules::default() };
+        }
+        let files = (!self.files.are_lasting()).then(|| self.files.clone());
+        Rules { abi, files, ..Rules::default() }
+    }
+
+    pub fn variables(&self, mode: &Mode) -> Variables {
+        let (scratch, is_writing) = (self.setup.temporary.scratch(), *mode == Mode::WorkspaceWrite);
+        let mut variables = Variables::new();
+        if !is_writing || self.no_view.is_some() {
+            let store = is_writing.then(|| self.setup.layout.make_store()).flatten();
+            let caches = store.unwrap_or(scratch.clone()).join("caches");
+            self.caches_linked[usize::from(is_writing)]
+                .call_once(|| caches::link_tool_folders(&caches));
+            variables = caches::redirect(&caches);
+        }
+        let mut set = |name: &str, value: &str| variables.insert(name.into(), value.into());
+        let mut default = |name: &str, value: &str| {
+            set(name, &std::env::var(name).unwrap_or_else(|_| value.into()));
+        };
+        if self.no_view.is_none() {
+            // No hard link can lead out of a private folder, and uv would warn of that each time.
+            default("UV_LINK_MODE", "copy");
+        } else if !is_writing || !self.files.shared.iter().any(|folder| folder == TEMPORARY[0]) {
+            default("JAVA_TOOL_OPTIONS", &format!("-Djava.io.tmpdir={scratch}/tmp"));
+        }
+        set("TMPDIR", scratch.join("tmp").as_str());
+        if let Some(gnupg) = &self.gnupg {
+            set("GNUPGHOME", gnupg.home.as_str());
+        }
+        if geteuid().is_root() {
+            // Root's tar restores owners, which takes a capability that it no longer has.
+            set("TAR_OPTIONS", "--no-same-owner");
+        }
+        variables
+    }
+
+    /// What has been made directly in the private home since the last call, less tools' folders.
+    pub fn new_strays(&self) -> Vec<Utf8PathBuf> {
+        let mut told = self.strays.lock();
+        let strays = self.server.view.strays().into_iter();
+        strays.filter(|path| told.insert(path.clone())).collect()
+    }
+
+    /// Whether a path that commands see is a temporary file of theirs, which tools may write too.
+    pub fn is_temporary(&self, path: &Utf8Path) -> bool {
+        let is_temporary = |folder: &Utf8PathBuf| TEMPORARY.contains(&folder.as_str());
+        match self.no_view {
+            None => self.server.view.private_mount(path).is_some_and(|it| is_temporary(&it.path)),
+            Some(_) => self.files.shared.iter().any(|it| is_temporary(it) && path.starts_with(it)),
+        }
+    }
+}
+
+fn read_only_files(setup: &Setup, gnupg: Option<&Gnupg>) -> Files {
+    let layout = &setup.layout;
+    let lookups = NAME_SERVICES.into_iter().filter(|_| setup.network).map(String::from);
+    let sockets = lookups.chain(std::env::var("SSH_AUTH_SOCK"));
+    let sockets = sockets.flat_map(|path| Utf8Path::new(&path).canonicalize_utf8());
+    let is_foreign = |it: &Utf8PathBuf| it.metadata().is_ok_and(|it| it.uid() != 0);
+    Files {
+        writable: vec![setup.temporary.scratch()],
+        shared: Vec::new(),
+        protected: layout.protected.clone(),
+        hidden: layout.hidden.clone(),
+        sockets: sockets.chain(gnupg.and_then(|gnupg| gnupg.agent.clone())).collect(),
+        foreign_workspace: geteuid().is_root() && layout.folders.iter().any(is_foreign),
+    }
+}
+
+fn start_in_view(setup: &Setup, mut files: Files) -> Result<(Server, Files)> {
+    let layout = &setup.layout;
+    layout.make_home()?;
+    let layers = Layers::claim(layout, setup.temporary.layers());
+    let view = View::new(layout, &files, setup.can_write, &layers);
+    files.shared = view.private_folders().cloned().collect();
+    // The view sees to these.
+    (files.protected, files.hidden) = Default::default();
+    Ok((Server::start(setup, view, &files, layers.lock)?, files))
+}
+
+fn start_without_view(setup: &Setup, mut files: Files) -> Result<(Server, Files)> {
+    if setup.can_write {
+        let home = real_user_home();
+        let layout = &setup.layout;
+        let precious: Vec<_> =
+            layout.folders.iter().chain(&layout.protected).chain(&home).collect();
+        let holds_nothing =
+            |folder: &Utf8PathBuf| !precious.iter().any(|it| it.starts_with(folder));
+        let temporary = TEMPORARY.into_iter().map(Utf8PathBuf::from);
+        files.shared = temporary.chain(caches::opened()).filter(holds_nothing).collect();
+    }
+    Ok((Server::start(setup, View::default(), &files, None)?, files))
+}

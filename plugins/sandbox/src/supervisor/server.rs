@@ -1,0 +1,96 @@
+//! Holds the private view and the spawner for as long as the sandbox lasts.
+//!
+//! Its stdin is a socket to the launcher. It writes a byte there when it is ready, and answers each
+//! byte from there by refreshing the view. If it cannot start, it says why on stderr. Its stdout
+//! is a lock to hold.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::WaitStatus;
+
+use super::view::{self, View};
+use super::{CANNOT_RUN, confine, exit_after, fork, keeper, release_streams, spawner, wait_for};
+use crate::plan::ServerPlan;
+use crate::stop_pipe;
+
+pub fn run(plan: &ServerPlan) -> io::Result<()> {
+    // Under this name it survives `pkill -9 dashr`, and can clean up after that.
+    prctl::set_name(c"sandbox-server")?;
+    prctl::set_child_subreaper(true)?;
+    let (stop, temporary) = plan.lifetime.open()?;
+    let mut launcher = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let lock_on_layers = io::stdout().as_fd().try_clone_to_owned()?;
+    let listener = spawner::listen(&plan.door)?;
+    let mut view = View::build(&plan.view, plan.needs_root)?;
+    let mut is_first = true;
+    let spawner = loop {
+        let Some(spawner) = fork()? else {
+            // Some of these lead to the real folders.
+            drop((view, stop, temporary, lock_on_layers));
+            exit_after(confine::apply(&plan.rules).and_then(|()| {
+                release_streams()?;
+                launcher.write_all(if is_first { b"." } else { b"" })?;
+                drop(launcher);
+                spawner::serve(&listener, &plan.door)
+            }))
+        };
+        is_first = false;
+        release_streams()?;
+        if serve(&stop, &mut launcher, &mut view)? == Ending::Stopped {
+            break spawner;
+        }
+        // A command has killed the spawner or a keeper, so some processes have no supervisor.
+        keeper::kill_descendants();
+    };
+    drop(listener);
+    if stop_pipe::is_released(&stop) {
+        drop(stop);
+        kill(spawner, Signal::SIGKILL)?;
+        keeper::outlive_descendants();
+    }
+    keeper::kill_descendants();
+    view::dismantle(&plan.view);
+    if let Some(temporary) = temporary {
+        temporary.remove();
+    }
+    Ok(())
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    Stopped,
+    SpawnerLost,
+}
+
+fn serve(stop: &File, launcher: &mut UnixStream, view: &mut View) -> io::Result<Ending> {
+    let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
+    loop {
+        match wait_for([stop.as_fd(), launcher.as_fd(), deaths.as_fd()].map(Some))? {
+            [None, Some(_), _] if launcher.read_exact(&mut [0]).is_ok() => {
+                view.refresh();
+                // If the launcher has just died, the next wait says so.
+                let _ = launcher.write_all(b".");
+            }
+            [None, None, _] => {
+                deaths.read_signal()?;
+                let mut changes = Vec::new();
+                keeper::reap(|status| changes.push(status));
+                match changes[..] {
+                    [] => {}
+                    [WaitStatus::Exited(_, CANNOT_RUN)] => {
+                        keeper::kill_descendants();
+                        return Err(io::Error::other("the spawner cannot be confined"));
+                    }
+                    _ => return Ok(Ending::SpawnerLost),
+                }
+            }
+            _ => return Ok(Ending::Stopped),
+        }
+    }
+}
