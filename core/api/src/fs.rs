@@ -10,6 +10,10 @@ pub trait Fs {
     /// Lines of a text file, without its byte order mark.
     async fn read(&self, path: Utf8PathBuf, lines: Lines, cancel: Cancel) -> Result<Text>;
 
+    /// The real path of a file, which need not exist.
+    #[later]
+    async fn real_path(&self, path: Utf8PathBuf) -> Result<Utf8PathBuf>;
+
     /// A whole file, or `TOO_LARGE` if it has more than `limit` bytes.
     async fn read_bytes(&self, path: Utf8PathBuf, limit: u64) -> Result<Content>;
 
@@ -76,6 +80,8 @@ pub struct Written {
     pub created: bool,
     /// Its [version](Text::version) now.
     pub version: Option<String>,
+    /// A unified diff, unless the file is large.
+    pub diff: Option<String>,
 }
 
 /// A replacement. A line end in either text stands for the file's own.

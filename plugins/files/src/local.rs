@@ -1,106 +1,126 @@
 //! The `fs` service: each path is checked by the sandbox, and then used without following links.
 
 mod disk;
+mod format;
+mod glob;
+mod grep;
 mod lines;
 mod replace;
-mod walk;
+mod save;
+mod search;
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::Read;
-use std::time::Duration;
 
 use dashr_sdk::fs::{Content, Edit, Edited, Fs, Lines, Listing, Matches, Search, Text, Written};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::{Access, Sandbox};
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use dashr_sdk::sandbox::{Access, Place, Sandbox};
+use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
+
+use self::save::Target;
+use self::search::Searcher;
 
 /// A file this small is read in less time than it takes to wake another thread.
 const QUICK_BYTES: u64 = 64 << 10;
-const MAX_EDIT_BYTES: u64 = 64 << 20;
-const MAX_DIFF_BYTES: usize = 20_000;
 
 /// Reads, writes and searches the files of this machine, under the sandbox's policy.
 #[plugin(name = "fs", inject = [Sandbox], provide = [Fs], smoke = include_str!("../smoke/files.yml"))]
 async fn fs(ctx: Context) -> Result<()> {
     let sandbox = ctx.service::<dyn Sandbox>().await?;
-    let local = Local { sandbox, locks: Default::default(), hasher: RandomState::new() };
+    let searcher = Arc::new(Searcher::new(sandbox.clone()));
+    let local = Local { sandbox, searcher, queues: Default::default(), hasher: RandomState::new() };
     ctx.provide::<dyn Fs>(Arc::new(local)).await?;
     Ok(())
 }
 
 struct Local {
     sandbox: Handle<dyn Sandbox>,
-    /// A path's hash picks one, so that two agents' edits of one file cannot undo each other.
-    locks: [Arc<Mutex<()>>; 32],
+    searcher: Arc<Searcher>,
+    /// A path's hash picks one, so that changes to one file wait here and not each on a thread.
+    queues: [Arc<Mutex<()>>; 32],
     hasher: RandomState,
 }
 
 impl Local {
-    async fn lock_for_writing(
+    /// Changes a file while no other agent or launcher can.
+    async fn change<T: Send + 'static>(
         &self,
         path: Utf8PathBuf,
-    ) -> Result<(Utf8PathBuf, OwnedMutexGuard<()>)> {
+        change: impl FnOnce(Target) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         if path.as_str().ends_with('/') {
             return Err(Code::InvalidArgs.error(format!("{path} names a folder; name a file")));
         }
-        let path = self.sandbox.check(path, Access::Write).await?;
-        let lock = &self.locks[self.hasher.hash_one(&path) as usize % self.locks.len()];
-        Ok((path, lock.clone().lock_owned().await))
+        let place = locate(&*self.sandbox, path, Access::Write).await?;
+        let queue = &self.queues[self.hasher.hash_one(&place.path) as usize % self.queues.len()];
+        let turn = queue.clone().lock_owned().await;
+        let changing = spawn_blocking(move || {
+            let _turn = turn;
+            change(Target::lock(place)?)
+        });
+        changing.await?
     }
 }
 
 #[async_trait]
 impl Fs for Local {
     async fn read(&self, path: Utf8PathBuf, range: Lines, cancel: Cancel) -> Result<Text> {
-        let path = self.sandbox.check(path, Access::Read).await?;
-        let (file, size) = disk::open(&path)?;
+        let place = locate(&*self.sandbox, path, Access::Read).await?;
+        let (file, size) = disk::open(&place)?;
         // The files of /proc claim to be empty, and some never end.
         if (1..=QUICK_BYTES).contains(&size) {
-            return lines::read(path, file, range, &cancel);
+            return lines::read(place.path, &file, range, &cancel);
         }
-        stoppable(&cancel, move |cancel| lines::read(path, file, range, cancel)).await
+        stoppable(&cancel, move |cancel| lines::read(place.path, &file, range, cancel)).await
+    }
+
+    async fn real_path(&self, path: Utf8PathBuf) -> Result<Utf8PathBuf> {
+        Ok(locate(&*self.sandbox, path, Access::Read).await?.path)
     }
 
     async fn read_bytes(&self, path: Utf8PathBuf, limit: u64) -> Result<Content> {
-        let path = self.sandbox.check(path, Access::Read).await?;
-        spawn_blocking(move || Ok(Content::new(&path, read_whole(&path, limit)?))).await?
+        let place = locate(&*self.sandbox, path, Access::Read).await?;
+        let reading = spawn_blocking(move || {
+            let bytes = disk::read_whole(&disk::open(&place)?.0, &place.path, limit)?;
+            Ok(Content::new(place.path, bytes))
+        });
+        reading.await?
     }
 
     async fn write(&self, path: Utf8PathBuf, content: String) -> Result<Written> {
-        let (path, lock) = self.lock_for_writing(path).await?;
-        let writing = spawn_blocking(move || {
-            let _lock = lock;
-            let created = disk::write(&path, content.as_bytes())?;
-            Ok(Written::new(path, created))
-        });
-        writing.await?
+        self.change(path, move |target| target.write(&content, None)).await
+    }
+
+    async fn update(&self, path: Utf8PathBuf, content: String, version: String) -> Result<Written> {
+        self.change(path, move |target| target.write(&content, Some(&version))).await
     }
 
     async fn edit(&self, path: Utf8PathBuf, edit: Edit) -> Result<Edited> {
-        let (path, lock) = self.lock_for_writing(path).await?;
-        let editing = spawn_blocking(move || {
-            let _lock = lock;
-            let before = read_whole(&path, MAX_EDIT_BYTES)?;
-            let (after, count) = replace::apply(&before, &edit).map_err(|error| error.at(&path))?;
-            disk::write(&path, &after)?;
-            Ok(Edited::new(path, count, diff(&before, &after)))
-        });
-        editing.await?
+        self.edit_many(path, vec![edit]).await
+    }
+
+    async fn edit_many(&self, path: Utf8PathBuf, edits: Vec<Edit>) -> Result<Edited> {
+        self.change(path, move |target| target.edit(&edits)).await
     }
 
     async fn glob(&self, root: Utf8PathBuf, pattern: String, cancel: Cancel) -> Result<Listing> {
-        let root = self.sandbox.check(root, Access::Read).await?;
-        stoppable(&cancel, move |cancel| walk::glob(root, &pattern, cancel)).await
+        let searcher = self.searcher.clone();
+        stoppable(&cancel, move |cancel| glob::glob(&searcher, root, &pattern, cancel)).await
     }
 
     async fn grep(&self, path: Utf8PathBuf, search: Search, cancel: Cancel) -> Result<Matches> {
-        let path = self.sandbox.check(path, Access::Read).await?;
-        let (sandbox, runtime) = (self.sandbox.clone(), tokio::runtime::Handle::current());
-        let may_read = move |file: &Utf8Path| {
-            runtime.block_on(sandbox.check(file.into(), Access::Read)).is_ok()
-        };
-        stoppable(&cancel, move |cancel| walk::grep(&path, &search, may_read, cancel)).await
+        let searcher = self.searcher.clone();
+        stoppable(&cancel, move |cancel| grep::grep(&searcher, path, &search, cancel)).await
+    }
+}
+
+/// Where the file is that commands see at a path. A sandbox from an earlier release has no view.
+async fn locate(sandbox: &dyn Sandbox, path: Utf8PathBuf, access: Access) -> Result<Place> {
+    match sandbox.locate(path.clone(), access.clone()).await {
+        Err(error) if error.code == Code::Unavailable => {
+            Ok(Place::new("/", sandbox.check(path, access).await?))
+        }
+        located => located,
     }
 }
 
@@ -112,31 +132,4 @@ async fn stoppable<T: Send + 'static>(
     let stop = cancel.child();
     let _stop_when_dropped = stop.guard();
     cancel.run(spawn_blocking(move || work(&stop))).await??
-}
-
-fn read_whole(path: &Utf8Path, limit: u64) -> Result<Vec<u8>> {
-    let (file, size) = disk::open(path)?;
-    let mut bytes = Vec::new();
-    if size <= limit {
-        file.take(limit + 1).read_to_end(&mut bytes)?;
-    }
-    if size.max(bytes.len() as u64) > limit {
-        let mebibytes = limit >> 20;
-        return Err(Code::TooLarge.error(format!(
-            "{path} is over this tool's {mebibytes} MiB; work on it with a program"
-        )));
-    }
-    Ok(bytes)
-}
-
-fn diff(before: &[u8], after: &[u8]) -> String {
-    let [before, after] = [before, after].map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
-    let mut config = similar::TextDiff::configure();
-    let lines = config.timeout(Duration::from_secs(1)).diff_lines(&*before, &*after);
-    let mut diff = lines.unified_diff().context_radius(2).to_string();
-    if diff.len() > MAX_DIFF_BYTES {
-        diff.truncate(diff.floor_char_boundary(MAX_DIFF_BYTES));
-        diff.push_str("\n[the rest of this diff is left out]\n");
-    }
-    diff
 }

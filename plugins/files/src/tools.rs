@@ -3,21 +3,28 @@
 mod files;
 mod images;
 mod search;
+mod seen;
+mod sight;
 
-use dashr_sdk::fs::Fs;
 use dashr_sdk::output::{MAX_BYTES, MAX_LINES};
 use dashr_sdk::prelude::*;
-use dashr_sdk::tools::{Call, Output, Spec, Tool, Tools};
+use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
 
 /// Where the file tools stand in a catalog.
 const ORDER: i32 = 10;
 
-async fn register<F>(ctx: &Context, spec: Spec, run: fn(Handle<dyn Fs>, Call) -> F) -> Result<()>
+async fn register<S, F>(ctx: &Context, spec: Spec, state: &S, run: fn(S, Call) -> F) -> Result<()>
 where
+    S: Clone + Send + Sync + 'static,
     F: Future<Output = Result<Output>> + Send + 'static,
 {
-    let tool = Tool::new(spec, Callback::with(ctx.service::<dyn Fs>().await?, run));
+    let tool = Tool::new(spec, Callback::with(state.clone(), run));
     ctx.service::<dyn Tools>().await?.register(&ctx.ordered(ORDER), tool).await.map(drop)
+}
+
+/// The spec of a tool that only reads.
+fn reading(spec: Spec) -> Spec {
+    spec.doing(&[SideEffect::Read]).with_concurrent(true)
 }
 
 /// The spec of a tool whose first argument is `file_path`.

@@ -1,15 +1,15 @@
-//! The file, search and image tools.
+//! The file and image tools.
 
 use std::os::unix::fs::PermissionsExt;
 
 use dashr_sdk::Code;
 use dashr_sdk::tools::{Call, Tools};
-use dashr_testbed::{call, json};
+use dashr_testbed::{DONE, call, json, say, script};
 use futures::future::join_all;
 
-use super::{NEW_REPOSITORY, flat, prepare, read, write};
+use super::{flat, prepare, read, write};
 use crate::mounted::Mounted;
-use crate::{bed, has, lacks};
+use crate::{bed, has};
 
 #[test]
 fn a_direct_read_is_numbered_and_says_how_to_go_on() {
@@ -36,7 +36,7 @@ async fn read_gives_the_text_however_it_was_saved_or_says_why_not() {
     let mounted = Mounted::new(&bed).await;
     let huge = "0123456\n".repeat(3 << 20);
     type Case<'a> = (&'a [u8], Option<u64>, Result<(&'a str, u64), Code>);
-    let cases: [Case; 10] = [
+    let cases: [Case; 13] = [
         (b"", None, Ok(("", 0))),
         (b"a", None, Ok(("a", 1))),
         (b"\xef\xbb\xbfa\r\nb\r\n", None, Ok(("a\r\nb\r\n", 2))),
@@ -44,6 +44,9 @@ async fn read_gives_the_text_however_it_was_saved_or_says_why_not() {
         (b"a\nb\nc", Some(2), Ok(("b\nc", 3))),
         (b"a\n", Some(2), Err(Code::InvalidArgs)),
         (b"caf\xe9\n", None, Err(Code::NotText)),
+        (b"\xff\xfe\0\xd8a\0", None, Err(Code::NotText)),
+        (b"\0\xe9\n\xef\xbb\xbfb", Some(2), Ok(("\u{feff}b", 2))),
+        (b"a\n\xff\xfeb", Some(2), Err(Code::NotText)),
         (b"a\0b", None, Err(Code::NotText)),
         (huge.as_bytes(), None, Err(Code::TooLarge)),
         (huge.as_bytes(), Some(3 << 20), Ok(("0123456\n", 3 << 20))),
@@ -101,62 +104,6 @@ async fn overlapping_edits_of_one_file_all_hold() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn searches_honour_ignore_rules_with_or_without_a_repository() {
-    let bed = bed();
-    let mounted = Mounted::new(&bed).await;
-    for path in ["a.py", "src/b.py", "src/c.rs", ".github/d.py", "build/e.py"] {
-        bed.write(path, "first\r\nneedle = 1\r\n");
-    }
-    bed.write(".gitignore", "\u{feff}build/\r\n");
-    bed.write("blob.py.bin", "needle = 1\n\0");
-    for setup in ["true", NEW_REPOSITORY] {
-        prepare(&bed, setup);
-        for (arguments, paths) in [
-            (json!({ "pattern": "**/*.py" }), json!([".github/d.py", "a.py", "src/b.py"])),
-            (json!({ "pattern": "*.py" }), json!(["a.py"])),
-            (json!({ "pattern": "./src/*.{py,rs}" }), json!(["src/b.py", "src/c.rs"])),
-            (json!({ "pattern": "*", "path": "build" }), json!(["e.py"])),
-            (json!({ "pattern": "**/HEAD" }), json!([])),
-        ] {
-            assert_eq!(
-                mounted.call("glob", arguments.clone()).await.unwrap()["paths"],
-                paths,
-                "{arguments}"
-            );
-        }
-        for (mut arguments, paths) in [
-            (json!({}), &[".github/d.py", "a.py", "src/b.py", "src/c.rs"][..]),
-            (json!({ "include": "*.rs" }), &["src/c.rs"]),
-            (json!({ "path": "src", "include": "*.py" }), &["src/b.py"]),
-            (json!({ "path": "build/e.py" }), &["build/e.py"]),
-        ] {
-            arguments["pattern"] = json!(r"^ne+dle = \d$");
-            let hits = paths
-                .iter()
-                .map(|path| json!({ "path": path, "lineNumber": 2, "line": "needle = 1" }));
-            let expected = json!({ "matches": hits.collect::<Vec<_>>(), "truncated": false });
-            assert_eq!(mounted.call("grep", arguments).await.unwrap(), expected);
-        }
-    }
-    mounted.close().await;
-}
-
-#[test]
-fn grep_is_bounded_and_explains_a_bad_pattern() {
-    let bed = bed();
-    bed.write("many.txt", "hit\n".repeat(1_000));
-    bed.write("minified.js", format!("{0}needle{0}", "x".repeat(500_000)));
-    let greps = ["hit", "needle", "call(", "a\nb"]
-        .map(|pattern| call("grep", json!({ "pattern": pattern })));
-    let results = flat(&bed, greps, &[]);
-    has(&results[0], &["many.txt:250:hit", "There are more"]);
-    lacks(&results[0], &["many.txt:251"]);
-    assert!(results[1].contains("xneedlex") && results[1].len() < 2_100, "{}", results[1].len());
-    has(&results[2], &["backslash"]);
-    has(&results[3], &["within a line"]);
-}
-
-#[tokio::test(flavor = "multi_thread")]
 async fn a_large_picture_is_scaled_and_a_damaged_one_refused() {
     let bed = bed();
     let mounted = Mounted::new(&bed).await;
@@ -176,4 +123,38 @@ async fn a_large_picture_is_scaled_and_a_damaged_one_refused() {
     let refused = mounted.call("read_image", json!({ "file_path": "cut.gif" })).await.unwrap_err();
     has(&refused.message, &["cut.gif is no whole"]);
     mounted.close().await;
+}
+
+#[test]
+fn only_a_model_that_can_see_is_offered_pictures() {
+    for can_see in [true, false] {
+        let run =
+            bed().run([], &["--preset", "standard", "--set", &format!("llm.vision={can_see}")]);
+        assert_eq!(run.steps()[0].tools().contains(&"read_image".into()), can_see);
+    }
+}
+
+#[test]
+fn text_by_any_road_is_decoded_or_the_cause_is_named() {
+    let wide: Vec<_> = "\u{feff}Le café".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (bytes, is_text) in [(&wide[..], true), (b"Le caf\xe9", false)] {
+        let bed = bed();
+        bed.write("AGENTS.md", bytes);
+        let run = bed.run([], &["--preset", "minimal"]);
+        assert_eq!(run.steps()[0].conversation().contains("Le caf"), is_text);
+        assert_eq!(run.stderr.contains("AGENTS.md is skipped: line 1 is not UTF-8"), !is_text);
+
+        bed.write("AGENTS.md", "");
+        bed.model.play(script([say(DONE)]));
+        let run =
+            bed.spawn(bed.run_command(&["--preset", "minimal"]).stdin(bed.input(bytes))).wait();
+        match is_text {
+            true => has(&run.exits(0).steps()[0].conversation(), &["Le café"]),
+            false => has(&run.exits(2).stderr, &["stdin: line 1 is not UTF-8"]),
+        }
+    }
+    let bed = bed();
+    bed.write("AGENTS.md", "Le café");
+    let run = bed.run([], &["--preset", "minimal", "--set", "instructions.max_bytes=7"]);
+    has(&run.steps()[0].conversation(), &["Le caf\n\n[The file goes on"]);
 }

@@ -5,8 +5,11 @@ mod files;
 mod keys;
 mod policy;
 mod processes;
+mod saving;
+mod search;
 mod shell;
 mod toolchains;
+mod view;
 
 use dashr_testbed::{Bed, Reply, Value, call, json};
 
@@ -42,3 +45,11 @@ fn prepare(bed: &Bed, script: &str) -> String {
 
 const NEW_REPOSITORY: &str =
     "git init -q .; git config user.name T; git config user.email t@example.com";
+const NO_VIEW: [&str; 2] = ["--set", "sandbox.private_view=false"];
+
+/// The version of Landlock that this system has.
+fn landlock_abi(bed: &Bed) -> u32 {
+    let report = bed.dashr(&["doctor", "--preset", "minimal"]).stdout;
+    let rest = report.split("Landlock ABI ").nth(1).expect("these tests need Landlock");
+    rest.split(':').next().unwrap().parse().unwrap()
+}

@@ -49,7 +49,10 @@ fn missing_from(names: impl IntoIterator<Item = String>) -> Vec<&'static str> {
 
 #[test]
 fn each_tool_is_on_the_wire_in_standard() {
-    assert_eq!(missing_from(flat(&bed(), [], &[]).steps()[0].tools()), [""; 0]);
+    let mut bed = bed();
+    bed.env.insert("BRAVE_API_KEY".into(), "unused".into());
+    let run = flat(&bed, [], &["--set", "llm.vision=true"]);
+    assert_eq!(missing_from(run.steps()[0].tools()), [""; 0]);
 }
 
 #[test]

@@ -1,21 +1,23 @@
-//! Opens and replaces files by their real paths.
+//! Opens and reads files by their real paths.
 //!
 //! No symlink is followed here. One that a running command puts on a path after the sandbox has
 //! checked it is an error, and no way out.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::fchown;
 
 use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Place;
 use dashr_sdk::text;
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat, renameat};
-use nix::sys::stat::{FileStat, Mode, SFlag, fchmod, fstatat, mkdirat};
-use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, unlinkat};
+use nix::fcntl::{AtFlags, OFlag, openat};
+use nix::sys::stat::{Mode, SFlag, fstatat, mkdirat};
+use sha2::{Digest, Sha256};
 
-const DIRECT: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC);
+/// The largest file that is held in memory to be changed.
+pub const MAX_WHOLE_BYTES: u64 = 64 << 20;
+pub const DIRECT: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC);
 #[cfg(target_os = "linux")]
 const PASS_THROUGH: OFlag = DIRECT.union(OFlag::O_DIRECTORY).union(OFlag::O_PATH);
 #[cfg(not(target_os = "linux"))]
@@ -23,48 +25,80 @@ const PASS_THROUGH: OFlag = DIRECT.union(OFlag::O_DIRECTORY);
 /// How many of a folder's names are compared with one that is missing.
 const MAX_CANDIDATES: usize = 500;
 
-/// A regular file, open for reading, and its size.
-pub fn open(path: &Utf8Path) -> Result<(File, u64)> {
-    let open = || {
-        let (folder, name) = locate(path, false)?;
-        let size = regular(fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW)?)?.st_size;
-        let file = openat(&folder, name, DIRECT | OFlag::O_NONBLOCK, Mode::empty())?;
-        Ok((File::from(file), size.unsigned_abs()))
-    };
-    open().map_err(|error| explain(path, error))
+/// Stands for a file's content: a hash, or for a huge file its size and time.
+pub enum Version {
+    Hash(Sha256),
+    Stamp(String),
 }
 
-/// Gives a file this content, or leaves it as it was. Says whether the file is new.
-pub fn write(path: &Utf8Path, content: &[u8]) -> Result<bool> {
-    let write = || {
-        let (folder, name) = locate(path, true)?;
-        let old = match fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW) {
-            Err(Errno::ENOENT) => None,
-            found => Some(regular(found?)?),
-        };
-        if old.is_some() {
-            // Renaming would succeed over a file that its owner has made read-only.
-            faccessat(&folder, name, AccessFlags::W_OK, AtFlags::empty())?;
+impl Version {
+    /// The file's bytes must then be added.
+    pub fn of_file(file: &File) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        Ok(match metadata.len() {
+            ..=MAX_WHOLE_BYTES => Self::Hash(Sha256::new()),
+            size => Self::Stamp(format!("{size} at {:?}", metadata.modified()?)),
+        })
+    }
+
+    pub fn of_bytes(bytes: &[u8]) -> String {
+        Self::Hash(Sha256::new_with_prefix(bytes)).finish()
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) {
+        if let Self::Hash(hash) = self {
+            hash.update(bytes);
         }
-        let draft = format!(".dashr-{:016x}.tmp", fastrand::u64(..));
-        let mode = Mode::from_bits_truncate(if old.is_some() { 0o600 } else { 0o666 });
-        let flags = DIRECT | OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
-        let file = File::from(openat(&folder, &*draft, flags, mode)?);
-        let placed = fill(file, content, old.as_ref())
-            .and_then(|()| Ok(renameat(&folder, &*draft, &folder, name)?));
-        if placed.is_err() {
-            let _ = unlinkat(&folder, &*draft, UnlinkatFlags::NoRemoveDir);
+    }
+
+    pub fn finish(self) -> String {
+        match self {
+            Self::Hash(hash) => hex::encode(&hash.finalize()[..16]),
+            Self::Stamp(stamp) => stamp,
         }
-        placed.map(|()| old.is_none())
-    };
-    write().map_err(|error| explain(path, error).context("nothing was written"))
+    }
+}
+
+/// A regular file, open for reading, and its size.
+pub fn open(place: &Place) -> Result<(File, u64)> {
+    let file = try_open(place).map_err(|error| explain(place, error))?;
+    let size = file.metadata()?.len();
+    Ok((file, size))
+}
+
+/// Anything but a regular file is refused before it is opened, which for a device is an action.
+pub fn try_open(place: &Place) -> io::Result<File> {
+    let (folder, name) = locate(place, false)?;
+    let mode = fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW)?.st_mode;
+    match SFlag::from_bits_truncate(mode) & SFlag::S_IFMT {
+        SFlag::S_IFREG => {
+            Ok(openat(&folder, name, DIRECT | OFlag::O_NONBLOCK, Mode::empty())?.into())
+        }
+        SFlag::S_IFDIR => Err(io::ErrorKind::IsADirectory.into()),
+        _ => Err(io::ErrorKind::Unsupported.into()),
+    }
+}
+
+pub fn read_whole(file: &File, path: &Utf8Path, limit: u64) -> Result<Vec<u8>> {
+    let (size, mut bytes) = (file.metadata()?.len(), Vec::new());
+    if size <= limit {
+        file.take(limit + 1).read_to_end(&mut bytes)?;
+    }
+    if size.max(bytes.len() as u64) > limit {
+        let mebibytes = limit >> 20;
+        return Err(Code::TooLarge.error(format!(
+            "{path} is over this tool's {mebibytes} MiB; work on it with a program"
+        )));
+    }
+    Ok(bytes)
 }
 
 /// Words a failure on a path so that a model knows what to try next.
-pub fn explain(path: &Utf8Path, error: io::Error) -> Error {
+pub fn explain(place: &Place, error: io::Error) -> Error {
+    let path = &place.path;
     match error.kind() {
         io::ErrorKind::NotFound => {
-            let remedy = look_alike(path).map_or_else(
+            let remedy = look_alike(place).map_or_else(
                 || "check the path, or list its folder".to_owned(),
                 |other| format!("did you mean {other}?"),
             );
@@ -81,9 +115,10 @@ pub fn explain(path: &Utf8Path, error: io::Error) -> Error {
 }
 
 /// The open folder that holds a path, and the path's name in it.
-fn locate(path: &Utf8Path, make_folders: bool) -> io::Result<(OwnedFd, &str)> {
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::EISDIR)?;
-    let mut folder = nix::fcntl::open("/", PASS_THROUGH, Mode::empty())?;
+pub fn locate(place: &Place, make_folders: bool) -> io::Result<(OwnedFd, &str)> {
+    let (parent, name) = place.path.parent().zip(place.path.file_name()).ok_or(Errno::EISDIR)?;
+    let mut folder =
+        nix::fcntl::open(place.root.as_str(), PASS_THROUGH - OFlag::O_NOFOLLOW, Mode::empty())?;
     for part in parent.iter().skip(1) {
         folder = match openat(&folder, part, PASS_THROUGH, Mode::empty()) {
             Err(Errno::ENOENT) if make_folders => {
@@ -100,27 +135,9 @@ fn locate(path: &Utf8Path, make_folders: bool) -> io::Result<(OwnedFd, &str)> {
     Ok((folder, name))
 }
 
-fn regular(stat: FileStat) -> io::Result<FileStat> {
-    match SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT {
-        SFlag::S_IFREG => Ok(stat),
-        SFlag::S_IFDIR => Err(io::ErrorKind::IsADirectory.into()),
-        _ => Err(io::ErrorKind::Unsupported.into()),
-    }
-}
-
-fn fill(mut file: File, content: &[u8], old: Option<&FileStat>) -> io::Result<()> {
-    file.write_all(content)?;
-    let Some(old) = old else { return Ok(()) };
-    // Only root can give a file away; anyone else's file becomes theirs, as in any editor.
-    let _ = fchown(&file, Some(old.st_uid), Some(old.st_gid));
-    fchmod(&file, Mode::from_bits_truncate(old.st_mode))?;
-    // Otherwise a power cut could leave neither the old content nor the new.
-    file.sync_data()
-}
-
-fn look_alike(path: &Utf8Path) -> Option<Utf8PathBuf> {
-    let folder = path.parent()?;
-    let entries = folder.read_dir_utf8().ok()?.take(MAX_CANDIDATES).flatten();
+fn look_alike(place: &Place) -> Option<Utf8PathBuf> {
+    let (path, folder) = (&place.path, place.path.parent()?);
+    let entries = place.reach().parent()?.read_dir_utf8().ok()?.take(MAX_CANDIDATES).flatten();
     let names: Vec<_> = entries.map(|entry| entry.file_name().to_owned()).collect();
     Some(folder.join(text::nearest(path.file_name()?, names.iter().map(String::as_str))?))
 }

@@ -2,8 +2,10 @@
 
 use dashr_sdk::fs::Edit;
 use dashr_sdk::prelude::*;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE};
+use dashr_sdk::text;
 use memchr::{memchr, memchr_iter, memmem, memrchr};
+
+use super::format;
 
 /// How many of the matching lines an ambiguous edit names.
 const MAX_LINES_NAMED: usize = 5;
@@ -33,7 +35,8 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub fn at(self, path: &Utf8Path) -> Error {
+    /// `number` says which of several edits it is about.
+    pub fn at(self, path: &Utf8Path, number: Option<usize>) -> Error {
         let code = match self {
             Self::Empty | Self::Same => Code::InvalidArgs,
             Self::Binary | Self::OtherEncoding => Code::NotText,
@@ -41,21 +44,18 @@ impl Refusal {
             Self::NoMatch | Self::OtherSpacing(_) => Code::NoMatch,
             Self::Ambiguous { .. } => Code::Ambiguous,
         };
-        code.error(format!("{path} is unchanged: {self}"))
+        let which = number.map(|number| format!("in edit {number}, ")).unwrap_or_default();
+        code.error(format!("{path} is unchanged: {which}{self}"))
     }
 }
 
 /// The edited file, and the number of replacements.
 pub fn apply(file: &[u8], edit: &Edit) -> Result<(Vec<u8>, usize), Refusal> {
-    let Some((encoding, bom)) = Encoding::for_bom(file).filter(|(it, _)| *it != UTF_8) else {
+    if !format::is_wide(file) {
         return replace(file, edit);
-    };
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&file[bom..]);
-    let (edited, count) = replace(text.ok_or(Refusal::Binary)?.as_bytes(), edit)?;
-    let to_bytes = if encoding == UTF_16BE { u16::to_be_bytes } else { u16::to_le_bytes };
-    let mut bytes = file[..bom].to_vec();
-    bytes.extend(String::from_utf8_lossy(&edited).encode_utf16().flat_map(to_bytes));
-    Ok((bytes, count))
+    }
+    let (edited, count) = replace(text::decode(file).or(Err(Refusal::Binary))?.as_bytes(), edit)?;
+    Ok((format::encode_like(file, &String::from_utf8_lossy(&edited)), count))
 }
 
 fn replace(file: &[u8], edit: &Edit) -> Result<(Vec<u8>, usize), Refusal> {

@@ -2,15 +2,17 @@
 
 use std::io::Cursor;
 
+use dashr_sdk::agents::Agent;
 use dashr_sdk::fs::Fs;
+use dashr_sdk::images::Images;
 use dashr_sdk::message::Image;
 use dashr_sdk::prelude::*;
-use dashr_sdk::tools::{Call, FileOp, Output, Spec, Tools};
+use dashr_sdk::tools::{Call, FileOp, Output, Spec, Tool, Tools};
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult};
 use sha2::{Digest, Sha256};
 
-use super::{locate, on_one_file, register};
+use super::{ORDER, locate, on_one_file, reading, sight};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 /// Providers refuse more than these, and a refused picture would stay in every later request.
@@ -22,11 +24,19 @@ const READ_IMAGE: &str = "Shows you a picture (PNG, JPEG, GIF or WebP).
 It is attached to the result, scaled down if it is over 2,000 pixels a side. The width and height \
 are those of the original.";
 
-/// Offers `read_image`.
-#[plugin(name = "images", inject = [Fs, Tools], smoke = include_str!("../../smoke/images.yml"))]
+#[derive(Clone)]
+struct Pictures(Handle<dyn Fs>);
+
+/// Offers `read_image` to models that can see, and makes pictures fit to be sent.
+#[plugin(name = "images", inject = [Fs, Tools], provide = [Images], smoke = include_str!("../../smoke/images.yml"))]
 async fn images(ctx: Context) -> Result<()> {
-    let spec = Spec::typed::<Args, Picture>("read_image", READ_IMAGE).with_concurrent(true);
-    register(&ctx, on_one_file(spec), read_image).await
+    let pictures = Pictures(ctx.service().await?);
+    let spec = on_one_file(reading(Spec::typed::<Args, Picture>("read_image", READ_IMAGE)));
+    let (ctx, tool) =
+        (ctx.ordered(ORDER), Tool::new(spec, Callback::with(pictures.clone(), read_image)));
+    ctx.service::<dyn Tools>().await?.register(&ctx, tool.clone()).await?;
+    sight::unlist_for_the_blind(&ctx, tool).await?;
+    ctx.provide::<dyn Images>(Arc::new(pictures)).await.map(drop)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,26 +60,40 @@ struct Prepared {
     original_size: (u32, u32),
 }
 
-async fn read_image(fs: Handle<dyn Fs>, call: Call) -> Result<Output> {
+async fn read_image(pictures: Pictures, call: Call) -> Result<Output> {
     let path = locate(&call, &call.parse::<Args>()?.file_path);
-    let file = fs.read_bytes(path.clone(), MAX_FILE_BYTES).await?;
-    let folder = call.agent.folder.join("images");
-    let saving = tokio::task::spawn_blocking(move || {
-        let prepared = prepare(file.bytes).map_err(|error| match error {
-            ImageError::Limits(_) => {
-                Code::TooLarge.error(format!("{path} has too many pixels; scale it down first"))
-            }
-            _ => Code::InvalidArgs.error(format!(
-                "{path} is no whole PNG, JPEG, GIF or WebP picture ({error}); convert it first"
-            )),
-        })?;
-        let (width, height) = prepared.original_size;
-        let picture = Picture { path: file.path.to_string(), width, height };
-        let output = Output::of(&picture)?.with_images(vec![save(&prepared, &folder)?]);
-        let output = output.with_text(format!("{}, {width} by {height} pixels", file.path));
-        Ok(output.with_files(vec![FileOp::new(file.path)]))
-    });
-    saving.await?
+    let (picture, image) = pictures.load(&call.agent, path).await?;
+    let Picture { path, width, height } = &picture;
+    let output = Output::of(&picture)?.with_text(format!("{path}, {width} by {height} pixels"));
+    Ok(output.with_images(vec![image]).with_files(vec![FileOp::new(path)]))
+}
+
+impl Pictures {
+    /// A file's picture as it is, and as it is sent.
+    async fn load(&self, agent: &Agent, path: Utf8PathBuf) -> Result<(Picture, Image)> {
+        let file = self.0.read_bytes(path.clone(), MAX_FILE_BYTES).await?;
+        let folder = agent.folder.join("images");
+        let saving = tokio::task::spawn_blocking(move || {
+            let prepared = prepare(file.bytes).map_err(|error| match error {
+                ImageError::Limits(_) => {
+                    Code::TooLarge.error(format!("{path} has too many pixels; scale it down first"))
+                }
+                _ => Code::InvalidArgs.error(format!(
+                    "{path} is no whole PNG, JPEG, GIF or WebP picture ({error}); convert it first"
+                )),
+            })?;
+            let (width, height) = prepared.original_size;
+            Ok((Picture { path: file.path.into(), width, height }, save(&prepared, &folder)?))
+        });
+        saving.await?
+    }
+}
+
+#[async_trait]
+impl Images for Pictures {
+    async fn keep(&self, agent: &Agent, file: Utf8PathBuf) -> Result<Image> {
+        Ok(self.load(agent, file).await?.1)
+    }
 }
 
 /// Decodes all of the picture, as a damaged one would make the provider refuse the request.

@@ -1,10 +1,11 @@
 //! `glob` and `grep`.
 
-use dashr_sdk::fs::{Fs, Search};
+use dashr_sdk::fs::{Fs, Search, Skipped};
 use dashr_sdk::prelude::*;
+use dashr_sdk::text::inert;
 use dashr_sdk::tools::{Call, Output, Spec, Tools};
 
-use super::{fit, locate, register};
+use super::{fit, locate, reading, register};
 
 /// The most matches for a program, and for a model that reads them all.
 const MAX_MATCHES: usize = 10_000;
@@ -13,12 +14,12 @@ const MAX_MATCHES_SHOWN: usize = 250;
 const GLOB: &str = "Lists the files that match a glob such as `**/*.py`, less git-ignored ones.
 
 `*` stays within one folder, `**` crosses folders, and `{a,b}` is either. The paths are sorted, \
-and relative to the folder searched. To look in an ignored folder, pass it as path.";
+and relative to the folder searched. An ignored folder is searched if you name it.";
 
 const GREP: &str = "Finds the lines that match a regex, skipping git-ignored files.
 
-The syntax is ripgrep's; start with `(?i)` to ignore case. path is a file or a folder. Binary \
-files are skipped, and of a line over 2,000 bytes only the part around the match is given.";
+The syntax is ripgrep's; start with `(?i)` to ignore case. path is a file or a folder. Of a line \
+over 2,000 bytes only the part around the match is given. What could not be searched is in skipped.";
 
 /// Offers `glob` and `grep`.
 #[plugin(name = "search", inject = [Fs, Tools], smoke = include_str!("../../smoke/search.yml"))]
@@ -26,9 +27,14 @@ async fn search(ctx: Context) -> Result<()> {
     // In a cell, `glob` is Python's module.
     let spec =
         Spec::typed::<GlobArgs, GlobValue>("glob", GLOB).with_function_name("file_glob".to_owned());
-    register(&ctx, spec.with_concurrent(true), glob).await?;
-    register(&ctx, Spec::typed::<GrepArgs, GrepValue>("grep", GREP).with_concurrent(true), grep)
-        .await
+    let fs = ctx.service::<dyn Fs>().await?;
+    register(&ctx, reading(spec), &fs, glob).await?;
+    register(&ctx, reading(Spec::typed::<GrepArgs, GrepValue>("grep", GREP)), &fs, grep).await
+}
+
+/// A line for each thing that a search left out.
+fn remarks(skipped: &[Skipped]) -> String {
+    skipped.iter().map(|it| format!("\n[Skipped {}: {}]", it.path, it.reason)).collect()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -42,6 +48,9 @@ struct GlobArgs {
 struct GlobValue {
     root: String,
     paths: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    skipped: Vec<Skipped>,
 }
 
 async fn glob(fs: Handle<dyn Fs>, call: Call) -> Result<Output> {
@@ -59,7 +68,8 @@ async fn glob(fs: Handle<dyn Fs>, call: Call) -> Result<Output> {
             format!("In {root}:\n{text}[and {} more; narrow the pattern]", paths.len() - shown)
         }
     });
-    Ok(Output::of(&GlobValue { root, paths })?.with_text(text))
+    let text = text.map(|text| text + &remarks(&listing.skipped));
+    Ok(Output::of(&GlobValue { root, paths, skipped: listing.skipped })?.with_text(text))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -75,6 +85,9 @@ struct GrepArgs {
 struct GrepValue {
     matches: Vec<Hit>,
     truncated: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    skipped: Vec<Skipped>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -102,15 +115,18 @@ async fn grep(fs: Handle<dyn Fs>, call: Call) -> Result<Output> {
         line_number: hit.line_number,
         line: hit.line,
     });
-    let value = GrepValue { matches: hits.collect(), truncated: found.truncated };
+    let value =
+        GrepValue { matches: hits.collect(), truncated: found.truncated, skipped: found.skipped };
     let text = call.is_direct.then(|| {
-        let lines =
-            value.matches.iter().map(|it| format!("{}:{}:{}", it.path, it.line_number, it.line));
+        let lines = value
+            .matches
+            .iter()
+            .map(|it| format!("{}:{}:{}", it.path, it.line_number, inert(&it.line)));
         match fit(lines) {
             (_, 0) => "No line matches.".to_owned(),
             (text, shown) if shown == value.matches.len() && !value.truncated => text,
             (text, _) => text + "[There are more; narrow the pattern, the path or include.]",
         }
     });
-    Ok(Output::of(&value)?.with_text(text))
+    Ok(Output::of(&value)?.with_text(text.map(|text| text + &remarks(&value.skipped))))
 }
