@@ -122,32 +122,33 @@ async fn end_of_turn(session: &dyn Session, turn: u64) -> Result<Option<u64>> {
 fn list(summaries: &[Summary], as_json: bool) -> Result<()> {
     let time = |milliseconds| Timestamp::from_millisecond(milliseconds as i64).unwrap_or_default();
     if as_json {
-        let rows = summaries.iter().map(|Summary { header, updated, title, .. }| {
-            json!({
+        let rows = summaries.iter().map(|Summary { header, updated, title, damage, .. }| {
+            let mut row = json!({
                 "id": header.id,
                 "cwd": header.cwd,
                 "title": title,
                 "created": time(header.created).to_string(),
                 "updated": time(*updated).to_string(),
                 "forkedFrom": header.forked_from,
-            })
+            });
+            if let Some(damage) = damage {
+                (row["cwd"], row["damage"]) = (json!(""), json!(damage));
+            }
+            row
         });
         return Ok(stdout::json(&rows.collect::<Vec<_>>())?);
     }
     if summaries.is_empty() {
         diagnostics::line("there are no sessions yet");
     }
-    for Summary { header, updated, title, .. } in summaries {
+    for Summary { header, updated, title, damage, .. } in summaries {
         let updated = time(*updated)
             .to_zoned_datetime(jiff::tz::TimeZone::system())
             .strftime("%Y-%m-%d %H:%M")
             .to_string();
-        stdout::line(format_args!(
-            "{}  {updated}  {}  {}",
-            header.id,
-            header.cwd,
-            dashr_sdk::text::clip(title, 60)
-        ))?;
+        let about = || format!("{}  {}", header.cwd, dashr_sdk::text::clip(title, 60));
+        let about = damage.clone().unwrap_or_else(about);
+        stdout::line(format_args!("{}  {updated}  {about}", header.id))?;
     }
     Ok(())
 }

@@ -9,11 +9,11 @@ use std::os::unix::fs::FileExt;
 
 use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Header, Node, Query, Span};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use dashr_sdk::sessions::{Entry, Header, Logged, Node, Query, Span};
+use serde::de::IgnoredAny;
 
 use crate::error::LogError;
-use crate::{VERSION, surface};
+use crate::{VERSION, relocate, surface};
 
 #[derive(Default)]
 pub struct Index {
@@ -27,6 +27,7 @@ pub struct Index {
 #[derive(Clone)]
 pub struct Line {
     pub kind: Arc<str>,
+    pub time: u64,
     pub bytes: Range<u64>,
 }
 
@@ -34,15 +35,25 @@ pub struct Line {
 #[derive(Deserialize)]
 struct Skimmed<'a> {
     seq: u64,
+    #[serde(default)]
+    time: u64,
     #[serde(rename = "type", borrow)]
     kind: Cow<'a, str>,
     message: Option<IgnoredAny>,
     replaces: Option<Span>,
 }
 
+/// An event without its data.
 #[derive(Deserialize)]
-struct WithMessage {
-    message: Arc<Message>,
+struct Outline {
+    seq: u64,
+    time: u64,
+    #[serde(rename = "type")]
+    kind: String,
+    message: Option<Arc<Message>>,
+    replaces: Option<Span>,
+    #[serde(default)]
+    sources: Vec<u64>,
 }
 
 /// Reads the first line, and returns its length too.
@@ -105,13 +116,12 @@ impl Index {
                     [(event.seq, number)],
                 );
             }
-            index.push(&event.kind, line.len());
+            index.push(&event.kind, event.time, line.len());
         }
         for (seq, number) in surface {
-            let WithMessage { message } = index.lines[seq as usize]
-                .parse(file)
-                .map_err(|cause| damaged(path, number, cause))?;
-            index.surface.push(Node::new(seq, message));
+            let event = index.lines[seq as usize].read(file, path);
+            let message = event.map_err(|cause| damaged(path, number, cause))?.entry.message;
+            index.surface.extend(message.map(|message| Node::new(seq, message)));
         }
         Ok((header, index))
     }
@@ -121,12 +131,12 @@ impl Index {
     }
 
     /// Notes a line that has been written at the end.
-    pub fn push(&mut self, kind: &str, length: usize) {
+    pub fn push(&mut self, kind: &str, time: u64, length: usize) {
         let kind = self.kinds.get(kind).cloned().unwrap_or_else(|| kind.into());
         self.kinds.insert(kind.clone());
         let bytes = self.end..self.end + length as u64;
         self.end = bytes.end;
-        self.lines.push(Line { kind, bytes });
+        self.lines.push(Line { kind, time, bytes });
     }
 
     pub fn select(&self, query: &Query) -> Vec<Line> {
@@ -154,9 +164,20 @@ impl Index {
 }
 
 impl Line {
-    pub fn parse<T: DeserializeOwned>(&self, file: &File) -> std::io::Result<T> {
+    /// The event, from the log that is open as `file`.
+    pub fn read(&self, file: &File, log: &Utf8Path) -> std::io::Result<Logged> {
         let mut bytes = vec![0; (self.bytes.end - self.bytes.start) as usize];
         file.read_exact_at(&mut bytes, self.bytes.start)?;
-        Ok(serde_json::from_slice(&bytes)?)
+        // Data can be written that is nested too deeply to be read.
+        let mut event: Logged = serde_json::from_slice(&bytes).or_else(|_| {
+            let Outline { seq, time, kind, message, replaces, sources } =
+                serde_json::from_slice(&bytes)?;
+            let entry = Entry::new(kind).with_message(message).with_replaces(replaces);
+            serde_json::Result::Ok(Logged::new(seq, time, entry.with_sources(sources)))
+        })?;
+        if let (Some(message), Some(folder)) = (&mut event.entry.message, log.parent()) {
+            relocate::message(message, folder);
+        }
+        Ok(event)
     }
 }

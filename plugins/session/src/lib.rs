@@ -9,6 +9,7 @@ mod fork;
 mod import;
 mod index;
 mod log;
+mod relocate;
 mod repair;
 mod store;
 mod surface;

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, SystemTime};
 
+use dashr_sdk::credentials::Credentials;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Appended, Entry, Header, Logged, Node, Query, Session};
 use parking_lot::Mutex;
@@ -148,7 +149,7 @@ impl Log {
             let error = Error::from(LogError::writing(&self.path())(error));
             return Err(state.refusal.insert(error).clone());
         }
-        index.push(&event.entry.kind, line.len());
+        index.push(&event.entry.kind, event.time, line.len());
         if let Some(message) = &event.entry.message {
             index.surface.splice(place, [Node::new(seq, message.clone())]);
         }
@@ -216,6 +217,10 @@ impl Session for Log {
     }
 
     async fn append(&self, entry: Entry) -> Result<u64> {
+        let entry = match self.ctx.optional::<dyn Credentials>().await? {
+            Some(credentials) => credentials.mask(entry).await?,
+            None => entry,
+        };
         let seq = self.write(entry)?;
         self.appended.notify_one();
         self.announce().await;
@@ -235,11 +240,12 @@ impl Session for Log {
     }
 
     async fn read(&self, query: Query) -> Result<Vec<Logged>> {
-        let (lines, file) = (self.lines(&query), self.file.clone());
+        let (lines, file, path) = (self.lines(&query), self.file.clone(), self.path());
         let is_long =
             lines.iter().map(|line| line.bytes.end - line.bytes.start).sum::<u64>() > LONG_READ;
-        let read =
-            move || lines.iter().map(|line| line.parse(&file)).collect::<std::io::Result<_>>();
+        let read = move || {
+            lines.iter().map(|line| line.read(&file, &path)).collect::<std::io::Result<_>>()
+        };
         let events = if is_long { spawn_blocking(read).await? } else { read() };
         Ok(events.map_err(LogError::reading(&self.path()))?)
     }

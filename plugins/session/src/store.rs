@@ -2,22 +2,27 @@
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::time::SystemTime;
 
 use dashr_sdk::agents::records::Queued;
 use dashr_sdk::host::Paths;
+use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Forked, Header, Import, Logged, NewSession, Session, Sessions, Summary};
+use dashr_sdk::sessions::{
+    Entry, Forked, Header, Import, Logged, NewSession, Session, Sessions, Summary,
+};
 use dashr_sdk::text;
+use dashr_sdk::user::Notice;
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
 use crate::error::LogError;
+use crate::fork::Past;
 use crate::index::read_header;
 use crate::log::{self, Log};
-use crate::{LOG_FILE, UNFINISHED_FILE, VERSION, fork, import, milliseconds, repair};
+use crate::{LOG_FILE, VERSION, fork, import, milliseconds, repair};
 
 /// How far into a log a listing looks for the first request.
 const TITLE_WINDOW: u64 = 1 << 18;
@@ -69,9 +74,18 @@ impl Store {
         }
     }
 
+    /// Nothing, for a folder that has no log yet.
     fn summary(&self, id: &str) -> Option<Summary> {
-        let (header, reader) = self.read_start(id).ok()?;
-        let updated = milliseconds(reader.get_ref().metadata().ok()?.modified().ok()?);
+        let updated =
+            milliseconds(self.folder(id).ok()?.join(LOG_FILE).metadata().ok()?.modified().ok()?);
+        let (header, reader) = match self.read_start(id) {
+            Ok(start) => start,
+            Err(damage) => {
+                let parent = id.rsplit_once('.').map(|(parent, _)| parent.to_owned());
+                let header = Header::new(VERSION, id, &self.workspace, updated).with_parent(parent);
+                return Some(Summary::new(header, updated).with_damage(damage.to_string()));
+            }
+        };
         let mut events = reader
             .take(TITLE_WINDOW)
             .lines()
@@ -115,6 +129,46 @@ impl Store {
         spawn_blocking(move || load(ctx, folder)).await?.map(Arc::new)
     }
 
+    /// Gives a fork its own copy of each of the original's descendants. Says whether there are any.
+    async fn copy_children(&self, original: &Past, fork: &str) -> Result<bool> {
+        let (root, mut has_any) = (&original.log.header.id, false);
+        for id in self.ids()? {
+            let Some(numbers) = id.strip_prefix(root).filter(|it| it.starts_with('.')) else {
+                continue;
+            };
+            let log = match self.load(&id, Log::view).await {
+                Err(error) if error.code == Code::NotFound => continue,
+                Err(error) => {
+                    self.ctx
+                        .emit(Notice::warning(format!("the fork lacks a child: {error}")))
+                        .await;
+                    continue;
+                }
+                Ok(log) => log,
+            };
+            let Some(past) = Past::of_child(log, original.end()) else { continue };
+            let mut header = past.log.header.clone();
+            header.id = format!("{fork}{numbers}");
+            header.parent = header.id.rsplit_once('.').map(|(parent, _)| parent.to_owned());
+            self.write(header, Some(past)).await?;
+            has_any = true;
+        }
+        Ok(has_any)
+    }
+
+    /// Writes a new session, or leaves nothing of it.
+    async fn write(&self, header: Header, past: Option<Past>) -> Result<()> {
+        let folder = self.root.join(&header.id);
+        let writing = spawn_blocking(move || {
+            let made = DirBuilder::new().mode(0o700).recursive(true).create(&folder);
+            made.and_then(|()| fork::write_log(&folder, &header, past.as_ref())).map_err(|error| {
+                drop(fs::remove_dir_all(&folder));
+                LogError::writing(&folder)(error)
+            })
+        });
+        Ok(writing.await??)
+    }
+
     /// Opens a log until `ctx` is disposed.
     async fn hold(&self, ctx: &Context, id: &str, discard_if_empty: bool) -> Result<Arc<Log>> {
         let log = self.load(id, Log::open).await?;
@@ -133,33 +187,18 @@ impl Store {
     }
 }
 
-/// Writes a new log under another name first, so that a session is either whole or absent.
-fn write_log(
-    folder: &Utf8Path,
-    header: &Header,
-    past: Option<(Arc<Log>, Option<u64>)>,
-) -> std::io::Result<()> {
-    let unfinished = folder.join(UNFINISHED_FILE);
-    let mut file = File::create(&unfinished)?;
-    file.write_all(format!("{}\n", serde_json::to_string(header)?).as_bytes())?;
-    if let Some((original, before)) = past {
-        fork::copy_events(&original, before, &mut file)?;
-        if header.parent.is_none() {
-            fork::copy_folder(original.folder.as_ref(), folder.as_ref())?;
-        }
-    }
-    fs::rename(unfinished, folder.join(LOG_FILE))
-}
-
 #[async_trait]
 impl Sessions for Store {
     async fn create(&self, ctx: &Context, new: NewSession) -> Result<Handle<dyn Session>> {
         let parent = new.parent.as_deref().map(|id| self.header(id)).transpose()?;
         let past = match &new.fork {
-            Some(fork) => Some((self.load(&fork.of, Log::view).await?, fork.before)),
+            Some(fork) => {
+                let log = self.load(&fork.of, Log::view).await?;
+                Some(Past { log, before: fork.before, has_folder: parent.is_none() })
+            }
             None => None,
         };
-        let original = past.as_ref().map(|(log, _)| &log.header).filter(|_| parent.is_none());
+        let original = past.as_ref().filter(|past| past.has_folder).map(|past| &past.log.header);
         let id = self.claim_id(new.parent.as_deref())?;
         let cwd = original.map_or(&self.workspace, |original| &original.cwd);
         let header = Header::new(VERSION, &id, cwd, milliseconds(SystemTime::now()))
@@ -168,14 +207,15 @@ impl Sessions for Store {
             .with_label(new.label)
             .with_forked_from(new.fork.as_ref().map(|fork| fork.of.clone()))
             .with_preset(new.preset.or_else(|| original?.preset.clone()));
-        let folder = self.root.join(&id);
-        spawn_blocking(move || {
-            write_log(&folder, &header, past).map_err(|error| {
-                drop(fs::remove_dir_all(&folder));
-                LogError::writing(&folder)(error)
-            })
-        })
-        .await??;
+        self.write(header, past.clone()).await?;
+        let mut has_children = false;
+        if let Some(past) = past.filter(|past| past.has_folder) {
+            let copied = self.copy_children(&past, &id).await;
+            if copied.is_err() {
+                self.remove(&id).await?;
+            }
+            has_children = copied?;
+        }
 
         let session: Arc<dyn Session> = self.hold(ctx, &id, true).await?;
         if let Some(fork) = new.fork {
@@ -186,7 +226,12 @@ impl Sessions for Store {
                 running.is_none(),
             )
             .await?;
-            session.log(&Forked::new(fork.of)).await?;
+            let renamed = format!(
+                "This session is now a copy, with children of its own: {0}.1 is now {id}.1, and so on.",
+                fork.of
+            );
+            let news = has_children.then(|| Arc::new(Message::user("session", renamed)));
+            session.append(Entry::of(&Forked::new(fork.of))?.with_message(news)).await?;
         }
         Ok(Handle::new(session))
     }
