@@ -9,7 +9,7 @@ use dashr_sdk::llm::{Llm, Preamble, Purpose, Request};
 use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::{clip, headline, inert};
-use dashr_sdk::tools::{Call, Tool, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Tool, Tools};
 
 use crate::draft::{self, Draft};
 use crate::service::Stores;
@@ -70,6 +70,7 @@ pub async fn register(ctx: &Context, stores: &Arc<Stores>) -> Result<()> {
         Tool::typed("refine", DESCRIPTION, stores.clone(), |stores, args: Args, call: Call| {
             refine(stores, call.agent, args.instructions.unwrap_or_default(), call.cancel)
         });
+    let tool = tool.doing(&[SideEffect::Loop, SideEffect::Model]);
     ctx.service::<dyn Tools>().await?.register(ctx, tool).await?;
     let run = Callback::with(stores.clone(), command);
     let command = Command::new("refine", "Save this session's lessons in the harness", run);

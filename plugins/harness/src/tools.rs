@@ -119,7 +119,7 @@ pub async fn register(ctx: &Context, stores: &Arc<Stores>) -> Result<()> {
         Tool::typed("memory_list", MEMORY_LIST, stores.clone(), list).concurrent(),
         Tool::typed("memory_flush", MEMORY_FLUSH, stores.clone(), flush),
     ] {
-        tools.register(ctx, tool).await?;
+        tools.register(ctx, tool.doing(&[])).await?;
     }
     Ok(())
 }

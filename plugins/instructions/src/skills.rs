@@ -16,7 +16,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::{Fact, Prompt};
 use dashr_sdk::search::rank;
 use dashr_sdk::text::{headline, nearest};
-use dashr_sdk::tools::{Call, Output, Spec, Tool, Tools};
+use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
 use tokio::sync::{Mutex, MutexGuard};
 
 use self::library::{Library, Skill};
@@ -83,11 +83,11 @@ struct Listed {
 struct Skills {
     ctx: Context,
     menu_bytes: usize,
-    shelf: Mutex<Shelf>,
+    offered: Mutex<Offered>,
 }
 
 /// The library, and what has been made of it.
-struct Shelf {
+struct Offered {
     library: Library,
     menu: String,
     import_paths: HashMap<Utf8PathBuf, Effect>,
@@ -98,9 +98,12 @@ struct Shelf {
 async fn skills(ctx: Context, config: Config) -> Result<()> {
     let ctx = ctx.ordered(ORDER);
     let library = Library::new(roots(&ctx, &config).await?);
-    let shelf = Shelf { library, menu: String::new(), import_paths: HashMap::new() };
-    let this =
-        Arc::new(Skills { ctx: ctx.clone(), menu_bytes: config.menu_bytes, shelf: shelf.into() });
+    let offered = Offered { library, menu: String::new(), import_paths: HashMap::new() };
+    let this = Arc::new(Skills {
+        ctx: ctx.clone(),
+        menu_bytes: config.menu_bytes,
+        offered: offered.into(),
+    });
 
     let tools = ctx.service::<dyn Tools>().await?;
     let run = Callback::with(this.clone(), |this, call: Call| async move {
@@ -110,17 +113,17 @@ async fn skills(ctx: Context, config: Config) -> Result<()> {
         Ok(Output::of(&skill)?.with_text(text))
     });
     let tool = Tool::new(Spec::typed::<ReadArgs, Read>("skill", SKILL), run);
-    tools.register(&ctx, tool.concurrent()).await?;
+    tools.register(&ctx, tool.concurrent().doing(&[SideEffect::Read])).await?;
     let tool = Tool::typed("skill_search", SKILL_SEARCH, this.clone(), search);
-    tools.register(&ctx, tool.concurrent()).await?;
+    tools.register(&ctx, tool.concurrent().doing(&[SideEffect::Read])).await?;
 
     let menu = Callback::with(this.clone(), |this, _| async move {
-        Ok(Some(this.shelf(Library::is_stale).await?.menu.clone()))
+        Ok(Some(this.offered(Library::is_stale).await?.menu.clone()))
     });
     ctx.service::<dyn Prompt>().await?.fact(&ctx, Fact::new("skills", menu)).await?;
     // The person may have edited a skill since their last request.
     ctx.on(this, |this, turn: TurnStarted| async move {
-        this.shelf(|_| turn.agent.parent.is_none()).await.map(drop)
+        this.offered(|_| turn.agent.parent.is_none()).await.map(drop)
     })
     .await?;
     Ok(())
@@ -150,28 +153,31 @@ async fn roots(ctx: &Context, config: &Config) -> Result<Vec<Utf8PathBuf>> {
 }
 
 impl Skills {
-    /// The shelf, after a scan if one is called for.
-    async fn shelf(&self, must_scan: impl Fn(&Library) -> bool) -> Result<MutexGuard<'_, Shelf>> {
-        let mut shelf = self.shelf.lock().await;
-        if !must_scan(&shelf.library) {
-            return Ok(shelf);
+    /// What is offered, after a scan if one is called for.
+    async fn offered(
+        &self,
+        must_scan: impl Fn(&Library) -> bool,
+    ) -> Result<MutexGuard<'_, Offered>> {
+        let mut offered = self.offered.lock().await;
+        if !must_scan(&offered.library) {
+            return Ok(offered);
         }
-        shelf.library.scan(&self.ctx).await;
-        shelf.menu = menu::compose(&shelf.library.skills, self.menu_bytes);
-        let packages = shelf.library.skills.iter().flat_map(|skill| &skill.packages);
+        offered.library.scan(&self.ctx).await;
+        offered.menu = menu::compose(&offered.library.skills, self.menu_bytes);
+        let packages = offered.library.skills.iter().flat_map(|skill| &skill.packages);
         let wanted: Vec<_> = packages.filter_map(|it| it.parent().map(Utf8PathBuf::from)).collect();
-        let gone: Vec<_> = shelf.import_paths.extract_if(|it, _| !wanted.contains(it)).collect();
+        let gone: Vec<_> = offered.import_paths.extract_if(|it, _| !wanted.contains(it)).collect();
         for (_, effect) in gone {
             effect.dispose().await;
         }
         if let Some(kernels) = self.ctx.optional::<dyn Kernels>().await? {
             for folder in wanted {
-                if let Entry::Vacant(place) = shelf.import_paths.entry(folder.clone()) {
+                if let Entry::Vacant(place) = offered.import_paths.entry(folder.clone()) {
                     place.insert(kernels.add_import_path(&self.ctx, folder).await?);
                 }
             }
         }
-        Ok(shelf)
+        Ok(offered)
     }
 
     /// The skills that the agent has saved in its harness.
@@ -189,7 +195,7 @@ impl Skills {
     }
 
     async fn all(&self, agent: &Agent) -> Result<Vec<Arc<Skill>>> {
-        let on_disk = self.shelf(|_| true).await?.library.skills.clone();
+        let on_disk = self.offered(|_| true).await?.library.skills.clone();
         Ok([on_disk, self.saved(agent).await?].concat())
     }
 }
@@ -201,7 +207,7 @@ async fn read(this: &Skills, args: ReadArgs, agent: &Agent) -> Result<Read> {
         let path = skill.path.as_ref().map(Utf8PathBuf::to_string);
         return Ok(Read { name: skill.name.clone(), path, content: skill.body.clone() });
     }
-    if let Some(fault) = this.shelf.lock().await.library.fault_of(name) {
+    if let Some(fault) = this.offered.lock().await.library.fault_of(name) {
         return Err(Code::NotFound.error(fault.message));
     }
     let remedy = nearest(name, skills.iter().map(|skill| skill.name.as_str()))

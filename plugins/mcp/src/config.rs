@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use dashr_sdk::credentials::is_secret_name;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::Process;
 use reqwest::Url;
@@ -58,6 +59,16 @@ impl Default for Config {
 }
 
 impl Config {
+    /// The values that may be secrets, or hold one.
+    pub fn secrets(&self) -> Vec<String> {
+        let named = self.env.iter().chain(&self.headers).filter(|(name, _)| is_secret_name(name));
+        let texts = named.filter_map(|(_, value)| match value {
+            Scalar::Text(text) => Some(text),
+            _ => None,
+        });
+        texts.chain(&self.url).cloned().collect()
+    }
+
     /// No error repeats a value, as any may hold a secret.
     pub fn endpoint(&self) -> Result<Endpoint> {
         let wrong = |text: &str| Code::Config.error(text);

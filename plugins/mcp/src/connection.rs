@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::process::Stdio;
 use std::time::Duration;
 
+use dashr_sdk::Latch;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::Sandbox;
 use dashr_sdk::text::{clip, inert};
@@ -38,7 +39,7 @@ pub struct Connection {
 #[derive(Clone, Default)]
 pub struct Stderr {
     tail: Arc<Mutex<VecDeque<u8>>>,
-    ended: Cancel,
+    ended: Latch,
 }
 
 struct Client {
@@ -91,7 +92,7 @@ impl Connection {
                 (client.serve_with_lifecycle((output, input), mode).await, Some(child))
             }
             Endpoint::Http { url, headers } => {
-                stderr.ended.cancel();
+                stderr.ended.set();
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                     .custom_headers(headers.clone());
                 let transport =
@@ -132,7 +133,7 @@ impl Stderr {
         endpoint: &Endpoint,
         error: &(dyn std::error::Error + Sync),
     ) -> String {
-        drop(timeout(FAREWELL, self.ended.cancelled()).await);
+        drop(timeout(FAREWELL, self.ended.wait()).await);
         let tail = String::from_utf8_lossy(self.tail.lock().make_contiguous()).into_owned();
         if !tail.trim().is_empty() {
             return format!("its last words were: {}", inert(tail.trim()));

@@ -8,6 +8,8 @@ mod server;
 
 use std::time::Duration;
 
+use dashr_sdk::Latch;
+use dashr_sdk::credentials::Credentials;
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::{Fact, Prompt};
 use dashr_sdk::sandbox::Sandbox;
@@ -25,13 +27,17 @@ const START_WAIT: Duration = Duration::from_millis(1_600);
 #[plugin(name = "mcp", inject = [Prompt, Sandbox, Tools], smoke = include_str!("../smoke.yml"))]
 async fn mcp(ctx: Context, config: Config) -> Result<()> {
     let ctx = ctx.ordered(ORDER);
+    ctx.whenever::<dyn Credentials, _, _>(config.secrets(), |secrets, ctx, credentials| async move {
+        credentials.conceal(&ctx, secrets).await.map(drop)
+    })
+    .await?;
     let server = Server::new(&ctx, config)?;
     let status = Callback::with(server.clone(), |server, _| async move { Ok(server.status()) });
     let fact = Fact::new(format!("mcp:{}", ctx.row()), status);
     ctx.service::<dyn Prompt>().await?.fact(&ctx, fact).await?;
     ctx.defer("MCP connection", server.clone().close()).await?;
-    let tried = Cancel::new();
+    let tried = Latch::default();
     ctx.spawn("MCP tool list", server.follow(tried.guard())).await?;
-    drop(tokio::time::timeout(START_WAIT, tried.cancelled()).await);
+    drop(tokio::time::timeout(START_WAIT, tried.wait()).await);
     Ok(())
 }

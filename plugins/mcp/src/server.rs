@@ -5,10 +5,10 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use dashr_sdk::CancelGuard;
+use dashr_sdk::LatchGuard;
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::{clip, inert};
-use dashr_sdk::tools::{Call, Output, Spec, Tool, Tools};
+use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
 use dashr_sdk::user::Notice;
 use parking_lot::Mutex;
 use rmcp::model::{self, CallToolRequestParams};
@@ -59,7 +59,7 @@ impl Server {
     }
 
     /// Lists the tools now and at each change. `first_try` is dropped after the first listing.
-    pub async fn follow(self: Arc<Self>, first_try: CancelGuard) -> Result<()> {
+    pub async fn follow(self: Arc<Self>, first_try: LatchGuard) -> Result<()> {
         let (mut registered, mut first_try) = (Registered::new(), Some(first_try));
         loop {
             if let Err(error) = self.refresh(&mut registered).await {
@@ -175,6 +175,7 @@ impl Server {
         let spec = Spec::new(name, description.unwrap_or(&tool.name), parameters.into())
             .with_returns(result::schema(tool.output_schema.as_ref().map(|it| json!(it))))
             .with_concurrent(only_reads)
+            .with_effects(only_reads.then(|| vec![SideEffect::Read]))
             .with_name_only(true);
         let state = (self.clone(), tool.name.to_string());
         let run = Callback::with(state, move |(this, tool), call: Call| async move {

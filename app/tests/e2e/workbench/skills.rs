@@ -117,3 +117,19 @@ fn a_python_skill_is_importable_even_one_written_in_the_session() {
     has(&run.steps()[0].conversation(), &["Predicts tides. (Python: import tide_table)"]);
     assert_eq!([run.results()[0].trim(), run.results()[2].trim()], ["42", "29"]);
 }
+
+#[test]
+fn a_cloned_collection_loads_less_what_is_for_people_only() {
+    let bed = bed();
+    install(&bed, ".agents/skills/agents/plugins/sailing/skills", "tides", "Reads tide tables.");
+    install(&bed, ".agents/skills/skills/skills/.curated", "charts", "Draws charts.");
+    install(&bed, ".agents/skills/skills/.git", "stale", "Is no skill.");
+    install(&bed, ".agents/skills", "ferry", "Launches it.\ndisable-model-invocation: true");
+    let search = call("skill_search", json!({ "query": "launches" }));
+    let run = flat(&bed, [skill("ferry"), skill("fery"), search], &[]);
+    has(&run.steps()[0].conversation(), &["Reads tide tables.", "Draws charts."]);
+    lacks(
+        &run.steps()[3].conversation(),
+        &["Is no skill", "Launches it", "Body of", "mean `ferry`"],
+    );
+}

@@ -11,6 +11,8 @@ pub struct Document {
     pub name: Option<String>,
     pub description: String,
     pub body: String,
+    /// Whether it has `disable-model-invocation`.
+    pub is_for_people: bool,
 }
 
 /// Why a SKILL.md cannot be used.
@@ -22,8 +24,6 @@ pub enum Fault {
     NoFrontMatter,
     #[error("its front matter does not end; close it with a `---` line")]
     Unclosed,
-    #[error("its front matter is not valid YAML ({0}); correct that")]
-    Yaml(String),
     #[error("it has no description; add `description:` with what it does and when to use it")]
     NoDescription,
 }
@@ -39,50 +39,62 @@ pub fn parse(text: &str) -> Result<Document, Fault> {
     let length: usize = lines.take_while(|line| line.trim_end() != "---").map(str::len).sum();
     let (yaml, rest) = rest.split_at(length);
     let body = rest.strip_prefix("---").ok_or(Fault::Unclosed)?;
-    // With the lines before it left blank, an error has the file's own line number.
-    let yaml = "\n".repeat(text[..start].matches('\n').count() + 1) + yaml;
     // Text that is pasted from a web page brings spaces that YAML does not take for spaces.
-    let yaml = yaml.replace(['\u{a0}', '\u{202f}', '\u{3000}'], " ");
-    let fields = fields(&yaml).or_else(|fault| fields(&quote_values(&yaml)).map_err(|_| fault))?;
-    let field = |wanted: &str| {
-        let (_, value) = fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(wanted))?;
-        let text = match value {
-            Value::String(text) => text.split_whitespace().collect::<Vec<_>>().join(" "),
-            Value::Number(number) => number.to_string(),
-            _ => return None,
-        };
-        (!text.is_empty()).then_some(text)
-    };
+    let yaml = yaml.replace(['\u{a0}', '\u{202f}', '\u{3000}', '\t'], " ");
+    let switch = field(&yaml, "disable-model-invocation").unwrap_or_default().to_lowercase();
     Ok(Document {
-        name: field("name"),
-        description: field("description").ok_or(Fault::NoDescription)?,
+        name: field(&yaml, "name"),
+        description: field(&yaml, "description").ok_or(Fault::NoDescription)?,
         body: body.trim().to_owned(),
+        is_for_people: ["true", "yes", "on", "1"].contains(&switch.as_str()),
     })
 }
 
-fn fields(yaml: &str) -> Result<BTreeMap<String, Value>, Fault> {
-    let fields = serde_saphyr::from_str::<Option<_>>(yaml).map_err(|error| {
-        Fault::Yaml(error.to_string().lines().next().unwrap_or_default().to_owned())
-    })?;
-    Ok(fields.unwrap_or_default())
+/// One value, on one line. People write front matter that is no YAML, and other agents accept it.
+/// So each key is read by itself, and a value that YAML refuses or would cut is taken as it stands.
+fn field(yaml: &str, wanted: &str) -> Option<String> {
+    let is_wanted = |key: &str| key.trim().replace('_', "-").eq_ignore_ascii_case(wanted);
+    let parsed = |yaml: &str| {
+        let fields: BTreeMap<String, Value> = serde_saphyr::from_str(yaml).ok()?;
+        match fields.into_iter().find(|(key, _)| is_wanted(key))?.1 {
+            Value::String(text) => Some(text),
+            Value::Null => Some(String::new()),
+            Value::Array(_) | Value::Object(_) => None,
+            scalar => Some(scalar.to_string()),
+        }
+    };
+    let text = match written_value(yaml, is_wanted) {
+        None => parsed(yaml)?,
+        Some(written) if wanted == "description" && has_bare_hash(&written) => written,
+        Some(written) => {
+            parsed(&format!("{wanted}: {written}")).unwrap_or_else(|| unquote(&written))
+        }
+    };
+    Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
 }
 
-/// Quotes the plain values at the top level. Many published skills have a bare `: ` in their
-/// description, which YAML forbids and other agents accept.
-fn quote_values(yaml: &str) -> String {
-    let quote = |line: &str| match line.split_once(": ") {
-        Some((key, value))
-            if key.starts_with(char::is_alphabetic)
-                && !value.trim_start().starts_with(['"', '\'', '|', '>']) =>
-        {
-            format!("{key}: {}\n", json!(value.trim()))
-        }
-        _ => format!("{line}\n"),
-    };
-    let is_block = |line: &&str| line.trim_end().ends_with(':');
-    yaml.lines()
-        .map(|line| if is_block(&line) { format!("{line}\n") } else { quote(line) })
-        .collect()
+/// What follows a key at the top level, up to the next such key.
+fn written_value(yaml: &str, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+    fn entry(line: &str) -> Option<(&str, &str)> {
+        let is_in_key = |it: char| it.is_alphanumeric() || "-_".contains(it);
+        line.split_once(':').filter(|(key, _)| key.trim_end().chars().all(is_in_key))
+    }
+    let mut lines = yaml.lines().filter(|line| !line.starts_with('#'));
+    let (_, first) = lines.find_map(|line| entry(line).filter(|(key, _)| is_wanted(key)))?;
+    let rest = lines.take_while(|line| entry(line).is_none());
+    Some(rest.fold(first.trim_start().to_owned(), |value, line| format!("{value}\n {line}")))
+}
+
+/// As in `Fixes issue #12`. A comment has a space after its `#`.
+fn has_bare_hash(written: &str) -> bool {
+    let mut words = written.split_whitespace();
+    !written.starts_with(['"', '\'', '|', '>']) && words.any(|it| it.starts_with('#') && it != "#")
+}
+
+fn unquote(written: &str) -> String {
+    let written = written.trim();
+    let within = |quote| written.strip_prefix(quote)?.strip_suffix(quote);
+    within('"').or(within('\'')).unwrap_or(written).to_owned()
 }
 
 #[cfg(test)]
@@ -106,6 +118,19 @@ mod tests {
                 Ok((None, "a: b")),
             ),
             ("a rule in a block", "description: |\n  a\n  ---\n  b", Ok((None, "a --- b"))),
+            ("a quoted start", r#"description: "Tea" is it"#, Ok((None, r#""Tea" is it"#))),
+            ("an apostrophe", "description: 'It's good'", Ok((None, "It's good"))),
+            (
+                "a colon in line two",
+                "description: a\n  Use for: b\nx: y",
+                Ok((None, "a Use for: b")),
+            ),
+            ("a tab", "description: a\n\tb\nmetadata:\n\tby: me", Ok((None, "a b"))),
+            ("no indent", "description: a\nb c\nname: tea", Ok((Some("tea"), "a b c"))),
+            ("a hash", "description: Fixes issue #12", Ok((None, "Fixes issue #12"))),
+            ("comments", "# a\nname: tea #b\ndescription: c # d", Ok((Some("tea"), "c"))),
+            ("brackets", "description: [beta] Brews.", Ok((None, "[beta] Brews."))),
+            ("as JSON", r#"{"name": "tea", "description": "a"}"#, Ok((Some("tea"), "a"))),
             ("no description", "name: tea", Err(Fault::NoDescription)),
             ("a blank description", "description: ' '", Err(Fault::NoDescription)),
             ("nothing", "", Err(Fault::NoDescription)),
@@ -115,6 +140,7 @@ mod tests {
                 name: name.map(String::from),
                 description: description.into(),
                 body: "Boil.\n---\nPour.".into(),
+                is_for_people: false,
             });
             let text = format!("\n--- \n{yaml}\n---\n\nBoil.\n---\nPour.\n");
             assert_eq!(parse(&text), expected, "{case}");
@@ -125,7 +151,15 @@ mod tests {
     fn a_broken_file_is_explained() {
         assert_eq!(parse("# Tea\nBoil.\n"), Err(Fault::NoFrontMatter));
         assert_eq!(parse("---\ndescription: Brews.\nBoil.\n"), Err(Fault::Unclosed));
-        let fault = parse("---\nname: tea\ndescription: \"Brews\" well\n---\n").unwrap_err();
-        assert!(fault.to_string().contains("line 3"), "{fault}");
+    }
+
+    #[test]
+    fn a_skill_can_be_for_people_only() {
+        let values =
+            [("true", true), ("True # mine", true), ("'yes'", true), ("false", false), ("", false)];
+        for (value, is_for_people) in values {
+            let text = format!("---\ndescription: a: b\ndisable-model-invocation: {value}\n---\n");
+            assert_eq!(parse(&text).unwrap().is_for_people, is_for_people, "{value}");
+        }
     }
 }

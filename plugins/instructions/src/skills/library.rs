@@ -15,10 +15,13 @@ use crate::files::{self, Stamp};
 const SPELLINGS: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
 const MAX_FILE_BYTES: usize = 1 << 20;
 /// People clone whole collections into a skills folder, and these group their skills.
-const MAX_DEPTH: usize = 3;
+const MAX_DEPTH: usize = 6;
+/// What a clone holds besides its own content.
+const PASSED_OVER: [&str; 6] = [".git", ".hg", ".jj", ".venv", "__pycache__", "node_modules"];
 /// A link to some huge folder must not stall every request.
 const MAX_FOLDERS: usize = 10_000;
 
+#[derive(Default)]
 pub struct Skill {
     pub name: String,
     pub description: String,
@@ -27,6 +30,8 @@ pub struct Skill {
     pub body: String,
     /// The Python packages that it brings.
     pub packages: Vec<Utf8PathBuf>,
+    /// Whether the model is to know nothing of it.
+    is_for_people: bool,
     terms: OnceLock<Terms>,
 }
 
@@ -37,14 +42,14 @@ pub struct Library {
     files: HashMap<Utf8PathBuf, (Stamp, Result<Arc<Skill>>)>,
     /// The folders in which a skill can appear, and the broken files, as they last were.
     watched: Vec<(Utf8PathBuf, Option<Stamp>)>,
-    /// The nearest skill of each name, nearest first.
+    /// The nearest skill of each name, nearest first, less those that are for people only.
     pub skills: Vec<Arc<Skill>>,
 }
 
 impl Skill {
     pub fn new(name: &str, description: &str, body: String) -> Self {
         let (name, description) = (headline(name, 64), headline(description, 1024));
-        Self { name, description, body, path: None, packages: Vec::new(), terms: OnceLock::new() }
+        Self { name, description, body, ..Self::default() }
     }
 
     pub fn terms(&self) -> &Terms {
@@ -79,6 +84,10 @@ impl Library {
         for root in &self.roots {
             walk(root, MAX_DEPTH, &mut found, &mut watched);
         }
+        if watched.len() >= MAX_FOLDERS && self.watched.len() < MAX_FOLDERS {
+            let text = "skills are looked for in only 10,000 folders; remove a link to a large one";
+            ctx.emit(Notice::warning(text)).await;
+        }
         let (mut files, mut skills) = (HashMap::new(), Vec::new());
         for (path, stamp) in found {
             let skill = match self.files.get(&path) {
@@ -93,7 +102,7 @@ impl Library {
         }
         skills.extend(shipped());
         let mut names = HashSet::new();
-        skills.retain(|skill| names.insert(skill.name.to_lowercase()));
+        skills.retain(|skill| names.insert(skill.name.to_lowercase()) && !skill.is_for_people);
         (self.files, self.watched, self.skills) = (files, watched, skills);
     }
 }
@@ -123,7 +132,7 @@ fn walk(
 fn subfolders(folder: &Utf8Path) -> Vec<Utf8PathBuf> {
     let entries = folder.read_dir_utf8().into_iter().flatten().flatten();
     let mut folders: Vec<_> = entries
-        .filter(|it| !it.file_name().starts_with('.') && it.file_name() != "node_modules")
+        .filter(|it| !PASSED_OVER.contains(&it.file_name()))
         .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_symlink()))
         .map(|it| it.into_path())
         .collect();
@@ -141,7 +150,8 @@ async fn load(ctx: &Context, path: &Utf8Path) -> Result<Arc<Skill>> {
         let folder = path.parent().and_then(Utf8Path::file_name).unwrap_or_default();
         let name = document.name.as_deref().unwrap_or(folder);
         let skill = Skill::new(name, &document.description, document.body);
-        Ok(Arc::new(Skill { path: Some(path.to_owned()), ..skill }))
+        let is_for_people = document.is_for_people;
+        Ok(Arc::new(Skill { path: Some(path.to_owned()), is_for_people, ..skill }))
     });
     let loaded = loaded.map_err(|error| error.context(format!("the skill {path} is skipped")));
     if let Err(error) = &loaded {
@@ -154,7 +164,7 @@ async fn load(ctx: &Context, path: &Utf8Path) -> Result<Arc<Skill>> {
 fn with_packages(skill: &Arc<Skill>) -> Arc<Skill> {
     let packages =
         skill.path.as_deref().and_then(Utf8Path::parent).map(packages).unwrap_or_default();
-    if packages.is_empty() {
+    if packages.is_empty() || skill.is_for_people {
         return skill.clone();
     }
     let copy = Skill::new(&skill.name, &skill.description, skill.body.clone());
