@@ -77,7 +77,8 @@ pub struct Spec {
     /// Whether a catalog gives its name alone.
     #[optional]
     pub name_only: bool,
-    /// Whether a catalog leaves it out, as it cannot work until the user sets something up.
+    /// Whether the wire and a catalog leave it out, as it cannot work as things are set up. It can
+    /// still be called.
     #[optional]
     pub unlisted: bool,
     /// Other names that an argument is taken under, as pairs of the other name and the real one.

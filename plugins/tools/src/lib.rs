@@ -2,6 +2,7 @@
 
 mod arguments;
 mod commands;
+mod mend;
 mod nested;
 mod pipeline;
 

@@ -2,11 +2,13 @@
 
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::Session;
-use dashr_sdk::tools::{Call, NestedCall, Output};
+use dashr_sdk::tools::{Call, NestedCall, Output, Spec};
 use sha2::{Digest, Sha256};
 
 /// The model never saw these values, so the log need not hold a large one whole.
 const MAX_LOGGED_BYTES: usize = 8 * 1024;
+/// Readers of JSON give up at 128 levels, and the event and its carriers add their own.
+const MAX_LOGGED_DEPTH: usize = 32;
 
 /// A call in progress. If its future is dropped, it is logged as cancelled.
 pub struct Unfinished {
@@ -15,8 +17,10 @@ pub struct Unfinished {
 }
 
 impl Unfinished {
-    pub fn new(call: &Call) -> Self {
-        let record = NestedCall::new(&call.name, shorten(&call.arguments)).with_call_id(&call.id);
+    pub fn new(call: &Call, spec: Option<&Spec>) -> Self {
+        let record = NestedCall::new(&call.name, shorten(&call.arguments))
+            .with_call_id(&call.id)
+            .with_caption(spec.map(|spec| spec.caption(&call.arguments)));
         Self { session: call.agent.session.clone(), record: Some(record) }
     }
 
@@ -45,9 +49,18 @@ impl Drop for Unfinished {
 
 fn shorten(value: &Value) -> Value {
     let json = value.to_string();
-    if json.len() <= MAX_LOGGED_BYTES {
+    if json.len() <= MAX_LOGGED_BYTES && !is_deeper_than(MAX_LOGGED_DEPTH, value) {
         return value.clone();
     }
     let head = &json[..json.floor_char_boundary(MAX_LOGGED_BYTES)];
     json!({ "head": head, "bytes": json.len(), "sha256": hex::encode(Sha256::digest(&json)) })
+}
+
+fn is_deeper_than(levels: usize, value: &Value) -> bool {
+    let is_too_deep = |inner| levels == 0 || is_deeper_than(levels - 1, inner);
+    match value {
+        Value::Array(items) => items.iter().any(is_too_deep),
+        Value::Object(fields) => fields.values().any(is_too_deep),
+        _ => false,
+    }
 }

@@ -131,6 +131,7 @@ impl Tools for Pipeline {
     async fn wire(&self, scope: &Scope) -> Result<Vec<WireTool>> {
         let restriction = self.restrictions.get(scope, "wire");
         let mut specs = self.list(scope).await?;
+        specs.retain(|spec| !spec.unlisted);
         specs.retain(|spec| restriction.as_ref().is_none_or(|it| it.only.contains(&spec.name)));
         Ok(specs
             .iter()
@@ -143,7 +144,8 @@ impl Tools for Pipeline {
         if call.is_direct {
             return self.run(call).await;
         }
-        let entry = nested::Unfinished::new(&call);
+        let tool = self.tools.get(&call.agent.scope, &call.name);
+        let entry = nested::Unfinished::new(&call, tool.as_ref().map(|tool| &*tool.spec));
         let outcome = self.run(call).await;
         entry.finish(&outcome).await?;
         outcome
