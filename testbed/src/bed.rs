@@ -219,7 +219,8 @@ fn inherited_env() -> BTreeMap<String, String> {
         is_setting
             || name.ends_with("_API_KEY")
             || name.starts_with("XDG_")
-            || ["PYTHONPATH", "TMUX"].contains(&name)
+            || ["CONDA_DEFAULT_ENV", "CONDA_PREFIX", "PYTHONPATH", "TMUX", "VIRTUAL_ENV"]
+                .contains(&name)
     };
     let mut env: BTreeMap<_, _> = std::env::vars().filter(|(name, _)| !is_private(name)).collect();
     let real_home = PathBuf::from(env.get("HOME").cloned().unwrap_or_default());

@@ -45,6 +45,7 @@ pub trait Kernels {
 
     /// Adds to what `help` says of a topic in the cells of the context's scope, until `ctx` is
     /// disposed.
+    #[later]
     async fn add_help(&self, ctx: &Context, help: Help) -> Result<Effect>;
 
     /// Does now whatever the first kernel would wait for, with its progress as notices. It

@@ -1,11 +1,11 @@
 //! An agent's kernel as its model knows it: it outlasts each process, through the snapshot.
 
-use std::collections::{BTreeSet, HashSet};
-use std::time::Duration;
+mod saving;
+
+use std::collections::BTreeSet;
 
 use dashr_sdk::agents::Agent;
 use dashr_sdk::prelude::*;
-use dashr_sdk::user::Notice;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard};
 
@@ -14,13 +14,9 @@ use crate::kernel::Kernel;
 use crate::pool::Pool;
 use crate::restore::{self, Restored};
 use crate::store::{Entry, Store};
-use crate::writer::Job;
+use crate::unsaved::Unsaved;
 
-pub const POLICY_CHANGED: &str = "The kernel was restarted, as the sandbox's policy changed.";
-
-/// The least time between two snapshots. A fork costs a few milliseconds, so a burst of quick
-/// cells shares one.
-const SNAPSHOT_GAP: Duration = Duration::from_millis(500);
+const ALSO_GONE: &str = "Running tasks, changes to `os.environ` and temporary files are gone.";
 
 pub struct AgentKernel {
     pub agent: Agent,
@@ -59,6 +55,8 @@ pub struct State {
     pub failure: Option<Error>,
     /// Fires when an idle child gets work again.
     pub idle: Cancel,
+    /// What a resume would be told now.
+    on_disk: Unsaved,
     has_warned: bool,
 }
 
@@ -66,12 +64,14 @@ impl AgentKernel {
     pub fn new(pool: &Arc<Pool>, agent: &Agent) -> Arc<Self> {
         let (store, fault) = Store::open(agent.folder.join("kernel"));
         let inventory = Inventory::of(&store.manifest());
+        let unsaved = Unsaved::read(&agent.folder);
         let note = match fault {
             Some(fault) => Some(format!("The kernel has none of its earlier variables: {fault}.")),
-            None if store.manifest().variables.is_empty() => None,
+            None if store.manifest().variables.is_empty() && unsaved.cells == 0 => None,
             None => Some(format!(
-                "The kernel has been restarted from its last snapshot, without running tasks.\n{}",
-                inventory.describe()
+                "The kernel has been restarted from its last snapshot.\n{}\n{}",
+                inventory.describe(),
+                [unsaved.sentences(), vec![ALSO_GONE.into()]].concat().join(" ")
             )),
         };
         let names = inventory.back.into_iter().collect();
@@ -82,19 +82,14 @@ impl AgentKernel {
             state: Mutex::new(State {
                 names,
                 notes_for_turn: Vec::from_iter(note),
+                on_disk: unsaved,
                 ..State::default()
             }),
             closed: Cancel::new(),
             turn: Arc::default(),
             changed: Notify::new(),
         });
-        agent_kernel.in_background(|agent_kernel| async move {
-            loop {
-                agent_kernel.changed.notified().await;
-                agent_kernel.save_or_warn().await;
-                tokio::time::sleep(SNAPSHOT_GAP).await;
-            }
-        });
+        agent_kernel.in_background(Self::keep_saved);
         agent_kernel
     }
 
@@ -127,13 +122,14 @@ impl AgentKernel {
                 let note = self.replace(turn, "The kernel had died since the last cell.").await?;
                 self.state.lock().notes_for_cell.push(note);
             }
-            Some(kernel) if self.pool.source.is_current(&kernel).await => return Ok(kernel),
-            present => {
-                if present.is_some() {
-                    self.release(turn, POLICY_CHANGED).await;
-                }
+            Some(kernel) => {
+                let Some(why) = self.pool.source.why_outdated(&kernel).await else {
+                    return Ok(kernel);
+                };
+                self.release(turn, why).await;
                 self.start(turn).await?;
             }
+            None => self.start(turn).await?,
         }
         let started = self.state.lock().kernel.clone();
         started.ok_or_else(Error::cancelled)
@@ -142,37 +138,13 @@ impl AgentKernel {
     /// Starts a kernel in place of a dead one, and returns what the model must know of that.
     pub async fn replace(&self, turn: &Turn, cause: &str) -> Result<String> {
         let (inventory, mut details) = self.restore(turn).await?;
-        details.push("Running tasks are gone. No cell has been run again.".into());
+        self.state.lock().runs_on = false;
+        self.record_unsaved();
+        details.push(
+            "Running tasks and changes to `os.environ` are gone. No cell has been run again."
+                .into(),
+        );
         Ok(inventory::reset(cause, &format!("{}\n{}", inventory.describe(), details.join(" "))))
-    }
-
-    /// Notes that variables may have changed, so that a snapshot follows.
-    pub fn note_change(&self) {
-        self.state.lock().cells += 1;
-        self.changed.notify_one();
-    }
-
-    /// Brings the snapshot up to date.
-    pub async fn save(&self, even_if_no_cell_ran: bool) -> Result<()> {
-        let _writing = self.store.writing.lock().await;
-        let (cells, cells_saved) = {
-            let state = self.state.lock();
-            (state.cells, state.cells_saved)
-        };
-        let is_due = cells > cells_saved || even_if_no_cell_ran;
-        let Some(kernel) = self.running().filter(|_| is_due) else { return Ok(()) };
-        let max_bytes = self.pool.limits.max_variable_bytes;
-        let job = Job { kernel: &kernel, store: &self.store, names: None, max_bytes };
-        let mut manifest = job.run().await?;
-        manifest.place.cwd.take_if(|cwd| *cwd == kernel.home);
-        {
-            let names: HashSet<_> = manifest.variables.iter().map(Entry::name).collect();
-            self.state.lock().unloaded.retain(|entry| !names.contains(entry.name()));
-        }
-        manifest.variables.extend(self.state.lock().unloaded.iter().cloned());
-        self.store.commit(manifest).await?;
-        self.state.lock().cells_saved = cells;
-        Ok(())
     }
 
     /// Saves and stops the kernel. The next cell starts another.
@@ -182,12 +154,15 @@ impl AgentKernel {
             let state = self.state.lock();
             (state.runs_on, state.cells > 0)
         };
-        if let Err(error) = self.save(runs_on).await {
-            self.warn(error).await;
-        }
+        let saved = self.save(runs_on).await;
         {
             let mut state = self.state.lock();
             (state.kernel, state.stopped_because) = (None, Some(because));
+        }
+        match saved {
+            Ok(()) if has_run => self.record_unsaved(),
+            Ok(()) => {}
+            Err(error) => self.warn(error).await,
         }
         if has_run {
             kernel.stop().await;
@@ -239,32 +214,11 @@ impl AgentKernel {
             unsaved.remove(name);
         }
         inventory.lost.extend(unsaved.into_iter().map(|name| (name, "not saved yet".into())));
-        let mut details = Vec::new();
-        if state.cells > state.cells_saved {
-            let count = state.cells - state.cells_saved;
-            details.push(format!("The values are from before the last {count} finished cell(s)."));
-        }
+        let mut details = state.unsaved().sentences();
         details.extend(lost_cwd.map(|cwd| format!("{cwd} is gone, so it is in the workspace.")));
         state.cells_saved = state.cells;
         state.unloaded = failed.into_iter().map(|(entry, _)| entry).collect();
         state.kernel = Some(kernel);
         Ok((inventory, details))
-    }
-
-    async fn save_or_warn(&self) {
-        match self.save(false).await {
-            // The kernel is in a long call, or dead. The end of its cell asks again.
-            Err(error) if error.code == Code::Unavailable => {}
-            Err(error) => self.warn(error).await,
-            Ok(()) => self.state.lock().has_warned = false,
-        }
-    }
-
-    async fn warn(&self, error: Error) {
-        if !std::mem::replace(&mut self.state.lock().has_warned, true) {
-            let folder = &self.store.folder;
-            let text = format!("The kernel's variables could not be saved to {folder}: {error}.");
-            self.pool.ctx.emit(Notice::warning(text)).await;
-        }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use dashr_sdk::Latch;
 use dashr_sdk::agents::Agent;
-use dashr_sdk::kernels::{self, Functions};
+use dashr_sdk::kernels::{self, Functions, Help};
 use dashr_sdk::message::Image;
 use dashr_sdk::prelude::*;
-use dashr_sdk::tools::{Call, Spec};
+use dashr_sdk::tools::{Call, Part, Spec};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 
@@ -26,16 +27,18 @@ pub struct Request {
     pub tool: String,
     pub arguments: Box<RawValue>,
     pub cwd: Option<Utf8PathBuf>,
+    pub part: Option<Part>,
 }
 
 #[derive(Default)]
 struct State {
     functions: Option<Functions>,
+    help: Vec<Arc<Help>>,
     /// The model's call that is running. It is empty between cells.
     call_id: String,
     running: HashMap<u64, Cancel>,
     /// For each file that calls are at work on: the newest call, and the signal of its end.
-    queues: HashMap<Utf8PathBuf, (u64, Cancel)>,
+    queues: HashMap<Utf8PathBuf, (u64, Latch)>,
     images: Vec<Image>,
 }
 
@@ -58,6 +61,14 @@ impl Calls {
         has_changed.then(|| specs.iter().map(|spec| describe(spec)).collect())
     }
 
+    /// The topics of `help`, unless the kernel has these already.
+    pub fn new_help(&self, help: Vec<Arc<Help>>) -> Option<Value> {
+        let known = &mut self.state.lock().help;
+        let is_new = !known.iter().map(Arc::as_ptr).eq(help.iter().map(Arc::as_ptr));
+        *known = help;
+        is_new.then(|| json!(known))
+    }
+
     /// Notes that the cell has ended, and returns the images that calls have attached.
     pub fn end_cell(&self) -> Vec<Image> {
         let mut state = self.state.lock();
@@ -71,7 +82,7 @@ impl Calls {
         request: Request,
         cancel: Cancel,
     ) -> impl Future<Output = Result<Value>> + use<> {
-        let (calls, number, ended) = (self.clone(), request.number, Cancel::new());
+        let (calls, number, ended) = (self.clone(), request.number, Latch::new());
         let admitted = self.admit(request, cancel);
         let file = admitted.as_ref().ok().and_then(|(_, _, file)| file.clone());
         let enqueue = |file| self.state.lock().queues.insert(file, (number, ended.clone()));
@@ -80,7 +91,7 @@ impl Calls {
             let _ending = ended.guard();
             let (run, call, _) = admitted?;
             if let Some((_, earlier_ended)) = earlier {
-                earlier_ended.cancelled().await;
+                earlier_ended.wait().await;
             }
             let outcome = run.call(call).await;
             let mut state = calls.state.lock();
@@ -126,6 +137,7 @@ impl Calls {
         let call = Call::new(self.agent.clone(), request.tool, arguments)
             .with_id(&state.call_id)
             .with_cwd(cwd)
+            .with_part(request.part)
             .with_cancel(cancel.clone());
         state.running.insert(request.number, cancel);
         Ok((run, call, file))

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use dashr_sdk::Tap;
 use dashr_sdk::kernels::{Cell, Executed};
 use dashr_sdk::prelude::*;
 use nix::sys::signal::Signal;
 
-use crate::agent_kernel::AgentKernel;
-use crate::images;
+use crate::agent_kernel::{AgentKernel, Turn};
 use crate::kernel::{Kernel, Process};
+use crate::{images, inventory};
 
 /// The kernel drops a signal that comes while its own code runs, so the signal is repeated.
 const INTERRUPT_EVERY: Duration = Duration::from_millis(50);
@@ -35,96 +36,109 @@ struct Report {
     /// In base64.
     images: Vec<String>,
     runs_on: bool,
+    /// The argument of its `%restart`.
+    restart: Option<String>,
     /// Absent if they are the same as before.
     names: Option<BTreeSet<String>>,
 }
 
-pub async fn run(agent_kernel: &AgentKernel, cell: Cell) -> Result<Executed> {
-    let turn = cell.cancel.run(agent_kernel.turn()).await?;
-    let kernel = cell.cancel.run(agent_kernel.ready(&turn)).await?;
-    let kernel =
-        kernel.inspect_err(|error| agent_kernel.state.lock().failure = Some(error.clone()))?;
-    if let Some(on_start) = &cell.on_start {
-        on_start.call(()).await?;
-    }
-    let outcome = execute(agent_kernel, &kernel, &cell).await;
-    let mut images = kernel.calls.end_cell();
-    let mut parts = std::mem::take(&mut agent_kernel.state.lock().notes_for_cell);
-    let is_error = !outcome.as_ref().is_ok_and(|reply| reply.status == "ok");
-    match outcome {
-        Ok(Reply { dashr: report, .. }) => {
-            parts.push(kernel.output.take(&report.result));
-            for encoded in &report.images {
-                match images::save(&agent_kernel.agent.folder, encoded) {
-                    Ok(image) => images.push(image),
-                    Err(error) => parts.push(format!("[an image is left out: {error}]")),
+impl AgentKernel {
+    pub async fn run(&self, cell: Cell) -> Result<Executed> {
+        let turn = cell.cancel.run(self.turn()).await?;
+        let kernel = cell.cancel.run(self.ready(&turn)).await?;
+        let kernel = kernel.inspect_err(|error| self.state.lock().failure = Some(error.clone()))?;
+        if let Some(on_start) = &cell.on_start {
+            on_start.call(()).await?;
+        }
+        let source = format!("cell:{}", self.agent.id);
+        kernel.output.show_on(Tap::new(&self.pool.ctx, &self.agent, &source, ""));
+        let outcome = self.execute(&kernel, &cell).await;
+        let mut images = kernel.calls.end_cell();
+        let mut parts = std::mem::take(&mut self.state.lock().notes_for_cell);
+        let is_error = !outcome.as_ref().is_ok_and(|reply| reply.status == "ok");
+        match outcome {
+            Ok(Reply { dashr: report, .. }) => {
+                parts.push(kernel.output.take(&report.result));
+                for encoded in &report.images {
+                    match images::save(&self.agent.folder, encoded) {
+                        Ok(image) => images.push(image),
+                        Err(error) => parts.push(format!("[an image is left out: {error}]")),
+                    }
+                }
+                self.note_cell(report.runs_on, report.names);
+                if let Some(place) = report.restart {
+                    parts.push(self.restart(&turn, &place).await);
                 }
             }
+            Err(cause) => {
+                kernel.kill();
+                parts.push(without_our_frames(&kernel.output.take("")));
+                let replaced = self.closed.run(self.replace(&turn, cause)).await?;
+                parts.push(replaced.unwrap_or_else(|error| {
+                    inventory::reset(cause, &format!("No new kernel could be started: {error}"))
+                }));
+            }
+        }
+        parts.extend(
+            images.iter().map(|it| format!("[image {}x{}: {}]", it.width, it.height, it.path)),
+        );
+        let lines: Vec<_> =
+            parts.iter().map(|it| it.trim_end_matches('\n')).filter(|it| !it.is_empty()).collect();
+        Ok(Executed::new(lines.join("\n"))
+            .with_images(images)
+            .with_is_error(is_error)
+            .with_interrupted(is_error && cell.cancel.is_cancelled()))
+    }
+
+    /// Does what `%restart` asked for, and says how that went.
+    async fn restart(&self, turn: &Turn, place: &str) -> String {
+        if !place.is_empty()
+            && let Err(error) = self.pool.source.switch_environment(place).await
+        {
+            return format!("[The kernel stays as it is: {error}.]");
+        }
+        self.release(turn, "The kernel was restarted, as you asked.").await;
+        "[The next cell runs in a new kernel, with these variables.]".into()
+    }
+
+    /// The kernel's reply, or why there will be none.
+    async fn execute(&self, kernel: &Kernel, cell: &Cell) -> Result<Reply, &'static str> {
+        let running = async {
+            let AgentKernel { pool, agent, .. } = self;
+            let mut changes = json!({ "importPath": pool.import_path(agent, kernel).await });
+            if let Some(functions) = kernel.calls.begin_cell(&cell.call_id, cell.functions.clone())
             {
-                let mut state = agent_kernel.state.lock();
-                state.runs_on = report.runs_on;
-                if let Some(names) = report.names {
-                    state.names = names;
-                }
+                changes["functions"] = functions;
             }
-            agent_kernel.note_change();
-        }
-        Err(cause) => {
-            kernel.kill();
-            parts.push(without_our_frames(&kernel.output.take("")));
-            let replaced = agent_kernel.closed.run(agent_kernel.replace(&turn, cause)).await?;
-            parts.push(replaced.unwrap_or_else(|error| {
-                crate::inventory::reset(cause, &format!("No new kernel could be started: {error}"))
-            }));
+            if let Some(help) = kernel.calls.new_help(pool.help.visible(&agent.scope)) {
+                changes["help"] = help;
+            }
+            kernel.execute(&cell.code, json!({ "dashr": changes })).await
+        };
+        let death = || if kernel.is_lost() { LOST } else { DIED };
+        let interrupting = async {
+            drop(self.closed.run(cell.cancel.cancelled()).await);
+            // A slow or broken connection is not the cell's fault, so its time starts after that.
+            if let Process::Remote(worker) = &kernel.process {
+                kernel.signal(Signal::SIGINT);
+                worker.catch_up().await;
+            }
+            for _ in (0..INTERRUPTS).take_while(|_| !kernel.is_lost()) {
+                kernel.signal(Signal::SIGINT);
+                tokio::time::sleep(INTERRUPT_EVERY).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            reply = running => reply.map_err(|_| death()),
+            () = kernel.link.closed.cancelled() => Err(death()),
+            () = interrupting => Err(if kernel.is_lost() { LOST } else { STUCK }),
         }
     }
-    parts
-        .extend(images.iter().map(|it| format!("[image {}x{}: {}]", it.width, it.height, it.path)));
-    let lines: Vec<_> =
-        parts.iter().map(|it| it.trim_end_matches('\n')).filter(|it| !it.is_empty()).collect();
-    Ok(Executed::new(lines.join("\n"))
-        .with_images(images)
-        .with_is_error(is_error)
-        .with_interrupted(is_error && cell.cancel.is_cancelled()))
 }
 
 /// Python's report of a crash lists the innermost frame first, so ours are at its end.
 fn without_our_frames(output: &str) -> String {
     let is_ours = |line: &str| line.starts_with("  File ") && line.ends_with(" in run_user_code");
     output.lines().take_while(|line| !is_ours(line)).collect::<Vec<_>>().join("\n")
-}
-
-/// The kernel's reply, or why there will be none.
-async fn execute(
-    agent_kernel: &AgentKernel,
-    kernel: &Kernel,
-    cell: &Cell,
-) -> Result<Reply, &'static str> {
-    let running = async {
-        let AgentKernel { pool, agent, .. } = agent_kernel;
-        let mut changes = json!({ "importPath": pool.import_path(agent, kernel).await });
-        if let Some(functions) = kernel.calls.begin_cell(&cell.call_id, cell.functions.clone()) {
-            changes["functions"] = functions;
-        }
-        kernel.execute(&cell.code, json!({ "dashr": changes })).await
-    };
-    let death = || if kernel.is_lost() { LOST } else { DIED };
-    let interrupting = async {
-        drop(agent_kernel.closed.run(cell.cancel.cancelled()).await);
-        // A slow or broken connection is not the cell's fault, so its time starts after that.
-        if let Process::Remote(worker) = &kernel.process {
-            kernel.signal(Signal::SIGINT);
-            worker.catch_up().await;
-        }
-        for _ in (0..INTERRUPTS).take_while(|_| !kernel.is_lost()) {
-            kernel.signal(Signal::SIGINT);
-            tokio::time::sleep(INTERRUPT_EVERY).await;
-        }
-    };
-    tokio::select! {
-        biased;
-        reply = running => reply.map_err(|_| death()),
-        () = kernel.link.closed.cancelled() => Err(death()),
-        () = interrupting => Err(if kernel.is_lost() { LOST } else { STUCK }),
-    }
 }

@@ -10,7 +10,8 @@ use include_dir::{Dir, include_dir};
 use sha2::{Digest, Sha256};
 
 use crate::PINNED_PACKAGES;
-use crate::installer::{INSTALL_PYTHON, Installer};
+use crate::installer::{INSTALL_VENV, Installer};
+use crate::python::{self, INSTALL_PYTHON};
 
 pub static PACKAGE: Dir = include_dir!("$CARGO_MANIFEST_DIR/python/dashr_kernel");
 
@@ -19,17 +20,18 @@ const MARKER_VERSION: u32 = 1;
 const LOCK_POLL: Duration = Duration::from_millis(100);
 
 pub struct Environment {
-    ctx: Context,
     installer: Installer,
     folder: Utf8PathBuf,
-    packages: Vec<String>,
 }
 
 /// An environment that can be used.
+#[derive(Clone)]
 pub struct Ready {
     pub python: Utf8PathBuf,
     /// The folder that holds `dashr_kernel`.
     pub support: Utf8PathBuf,
+    /// The folder that holds the kernel's packages.
+    pub packages: Utf8PathBuf,
     pub description: String,
 }
 
@@ -43,30 +45,25 @@ struct Marker {
 }
 
 impl Environment {
-    pub fn new(
-        ctx: &Context,
-        installer: Installer,
-        cache: &Utf8Path,
-        packages: &[String],
-    ) -> Result<Self> {
+    pub fn new(mut installer: Installer, cache: &Utf8Path) -> Result<Self> {
+        let Installer { packages, trusted, .. } = &mut installer;
         let is_option = |it: &&String| it.trim().is_empty() || it.trim_start().starts_with('-');
         if let Some(package) = packages.iter().find(is_option) {
             return Err(Code::Config.error(format!(
                 "`{package}` in `packages` names no package; write one such as `numpy` or `rich>=14`"
             )));
         }
-        let mut packages = packages.to_vec();
         packages.sort();
-        let recipe = json!([PINNED_PACKAGES, packages, installer.chosen_python()]).to_string();
+        let recipe = json!([PINNED_PACKAGES, packages, trusted.chosen_python]).to_string();
         let folder = cache.join("python").join(format!("env-{}", digest([recipe.as_bytes()])));
-        Ok(Self { ctx: ctx.clone(), installer, folder, packages })
+        Ok(Self { installer, folder })
     }
 
     /// Fails if the environment is not there, and there is no Python to build it from.
     pub async fn check_buildable(&self) -> Result<()> {
         match self.marker() {
             Some(_) => Ok(()),
-            None => self.installer.find_python().await.map(drop),
+            None => self.installer.trusted.python().await.map(drop),
         }
     }
 
@@ -79,7 +76,32 @@ impl Environment {
             _ => self.complete(&support).await?,
         };
         let description = self.describe(&marker);
-        Ok(Ready { python: self.python(), support, description })
+        let packages = self.packages_for(python::minor(&marker.python));
+        Ok(Ready { python: self.python(), support, packages, description })
+    }
+
+    /// The kernel's packages for a version of Python, which are fetched first if need be.
+    pub async fn fetch_for(&self, minor: &str) -> Result<Utf8PathBuf> {
+        let packages = self.packages_for(minor);
+        if packages.exists() {
+            return Ok(packages);
+        }
+        let _lock = self.lock().await?;
+        if !packages.exists() {
+            self.say(format!(
+                "Fetching the kernel's packages for Python {minor}. This happens once."
+            ))
+            .await;
+            let unfinished = packages.with_extension("unfinished");
+            drop(tokio::fs::remove_dir_all(&unfinished).await);
+            self.installer.fetch(&self.folder, minor, &unfinished).await?;
+            fs::rename(unfinished, &packages).map_err(|error| self.unwritable(&error))?;
+        }
+        Ok(packages)
+    }
+
+    pub fn packages_for(&self, minor: &str) -> Utf8PathBuf {
+        self.folder.join(format!("lib/python{minor}/site-packages"))
     }
 
     pub fn is_built(&self) -> bool {
@@ -87,13 +109,19 @@ impl Environment {
     }
 
     pub async fn health(&self) -> Finding {
-        match (self.marker(), self.check_buildable().await) {
-            (Some(marker), _) => Finding::new("Python", self.describe(&marker)),
-            (None, Ok(())) => Finding::new(
+        if let Some(marker) = self.marker() {
+            return Finding::new("Python", self.describe(&marker));
+        }
+        match self.installer.trusted.python().await {
+            Ok(python) if !python.has_venv && self.installer.uv().is_none() => {
+                Finding::new("Python", format!("{} lacks `venv` or `ensurepip`", python.path))
+                    .with_fix(INSTALL_VENV.to_owned())
+            }
+            Ok(_) => Finding::new(
                 "Python",
                 "found; the kernel's environment is built at its first use, or by `dashr setup`",
             ),
-            (None, Err(error)) => {
+            Err(error) => {
                 let cause = error.message.trim_end_matches(INSTALL_PYTHON).trim_end_matches("; ");
                 Finding::new("Python", cause).with_fix(INSTALL_PYTHON.to_owned())
             }
@@ -151,7 +179,7 @@ impl Environment {
     }
 
     async fn build(&self) -> Result<Marker> {
-        let base = self.installer.find_python().await?;
+        let base = self.installer.trusted.python().await?;
         let started = std::time::Instant::now();
         self.say(format!(
             "Building the kernel's environment from Python {}. This happens once.",
@@ -163,7 +191,7 @@ impl Environment {
             drop(fs::remove_file(self.folder.join(MARKER)));
             tokio::fs::remove_dir_all(&self.folder).await.map_err(|it| self.unwritable(&it))?;
         }
-        self.installer.install(&self.ctx, &base, &self.folder, &self.packages).await?;
+        self.installer.install(&base, &self.folder).await?;
         let marker = Marker {
             version: MARKER_VERSION,
             interpreter: self.python().canonicalize_utf8()?,
@@ -199,11 +227,11 @@ impl Environment {
     }
 
     async fn say(&self, text: impl Into<String>) {
-        self.ctx.emit(Notice::new(text)).await;
+        self.installer.ctx.emit(Notice::new(text)).await;
     }
 }
 
-fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
+pub fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {
     let hasher = parts.into_iter().fold(Sha256::new(), Digest::chain_update);
     hex::encode(&hasher.finalize()[..6])
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::Policy;
 use dashr_sdk::{CancelGuard, text};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
@@ -145,10 +144,10 @@ impl Kernel {
         }
     }
 
-    /// What confines it, if anything of ours does.
-    pub fn policy(&self) -> Option<&Policy> {
+    /// What it descends from, if it is on this machine.
+    pub fn template(&self) -> Option<&Template> {
         match &self.process {
-            Process::Local { template, .. } => Some(&template.policy),
+            Process::Local { template, .. } => Some(template),
             Process::Remote(_) => None,
         }
     }
@@ -159,7 +158,7 @@ impl Kernel {
 
     /// Whether a server, and not a cell, is why it is gone.
     pub fn is_lost(&self) -> bool {
-        matches!(&self.process, Process::Remote(worker) if worker.lost.is_cancelled())
+        matches!(&self.process, Process::Remote(worker) if worker.lost.is_set())
     }
 
     /// Signals the kernel alone, so that what earlier cells started is spared.

@@ -24,11 +24,14 @@ mod link;
 mod local;
 mod output;
 mod pool;
+mod project;
+mod python;
 mod remote;
 mod restore;
 mod service;
 mod store;
 mod template;
+mod unsaved;
 mod writer;
 
 use dashr_sdk::host::Host;
@@ -46,6 +49,9 @@ pub const PINNED_PACKAGES: &str = include_str!("../requirements.txt");
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
+    /// The Python environment that cells run in: `auto` for the project's if it has one, `own` for
+    /// the kernel's, or the path of one.
+    environment: String,
     /// More packages for the kernel's environment, as pip takes them: `numpy`, `pandas==2.3.0`.
     packages: Vec<String>,
     /// The most bytes that one variable may take in a snapshot.
@@ -56,7 +62,12 @@ struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { packages: Vec::new(), max_variable_bytes: 1 << 30, idle_seconds: 2 }
+        Self {
+            environment: project::AUTO.into(),
+            packages: Vec::new(),
+            max_variable_bytes: 1 << 30,
+            idle_seconds: 2,
+        }
     }
 }
 
@@ -68,8 +79,8 @@ impl Default for Config {
     smoke = include_str!("../smoke.yml")
 )]
 async fn ipython(ctx: Context, config: Config) -> Result<()> {
-    let Config { packages, max_variable_bytes, idle_seconds } = config;
-    let local = local::Local::new(&ctx, packages).await?;
+    let Config { environment, packages, max_variable_bytes, idle_seconds } = config;
+    let local = local::Local::new(&ctx, &environment, packages).await?;
     provide(&ctx, Limits { max_variable_bytes, idle_seconds }, local).await
 }
 

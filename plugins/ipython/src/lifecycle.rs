@@ -12,7 +12,6 @@ use dashr_sdk::prompt::{Fact, Prompt};
 use dashr_sdk::sandbox::PolicyChanged;
 use parking_lot::Mutex;
 
-use crate::agent_kernel::POLICY_CHANGED;
 use crate::service::Provider;
 
 const WAS_IDLE: &str = "The kernel was restarted from its snapshot, as you were idle.";
@@ -29,7 +28,7 @@ pub async fn follow(ctx: &Context, provider: &Provider) -> Result<()> {
     ctx.on(provider.clone(), settled).await?;
     ctx.on(provider.clone(), policy_changed).await?;
     let text = Callback::with(provider.pool.clone(), |pool, agent| async move {
-        Ok(Some(pool.source.describe(&agent).await))
+        pool.source.describe(&agent).await.map(Some)
     });
     ctx.service::<dyn Prompt>().await?.fact(ctx, Fact::new("kernel", text)).await?;
     Ok(())
@@ -74,6 +73,7 @@ async fn turn_started(provider: Provider, event: TurnStarted) -> Result<()> {
     {
         let message = Message::user(ctx.row(), notes.join("\n"));
         agents.send(&event.agent.id, message, Delivery::Inject).await?;
+        agent_kernel.record_unsaved();
     }
     Ok(())
 }
@@ -121,9 +121,9 @@ async fn policy_changed(provider: Provider, _: PolicyChanged) -> Result<()> {
         agent_kernel.in_background(|agent_kernel| async move {
             let turn = agent_kernel.turn().await;
             if let Some(kernel) = agent_kernel.running()
-                && !agent_kernel.pool.source.is_current(&kernel).await
+                && let Some(why) = agent_kernel.pool.source.why_outdated(&kernel).await
             {
-                agent_kernel.release(&turn, POLICY_CHANGED).await;
+                agent_kernel.release(&turn, why).await;
             }
         });
     }

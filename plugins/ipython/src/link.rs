@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use dashr_sdk::prelude::*;
+use dashr_sdk::tools::Part;
 use futures::stream::{SplitSink, SplitStream};
 use futures::{SinkExt, StreamExt};
 use parking_lot::Mutex;
@@ -39,6 +40,7 @@ struct Incoming {
     /// Unparsed, so that arguments which we cannot read fail only their own call.
     arguments: Option<Box<RawValue>>,
     cwd: Option<Utf8PathBuf>,
+    part: Option<Part>,
     cancel: Option<u64>,
     answer: Option<u64>,
     #[serde(default)]
@@ -86,7 +88,8 @@ impl Link {
             && let Ok(message) = serde_json::from_slice::<Incoming>(&frame)
         {
             if let (Some(number), Some(arguments)) = (message.call, message.arguments) {
-                let request = Request { number, tool: message.tool, arguments, cwd: message.cwd };
+                let Incoming { tool, cwd, part, .. } = message;
+                let request = Request { number, tool, arguments, cwd, part };
                 let (link, running) = (self.clone(), calls.start(request, self.closed.child()));
                 tokio::spawn(async move { link.reply(number, running.await).await });
             } else if let Some(number) = message.cancel {

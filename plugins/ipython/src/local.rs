@@ -1,4 +1,6 @@
-//! Kernels on this machine: the environment, and the template that they are forked from.
+//! Kernels on this machine: their environment, and the template that they are forked from.
+
+mod briefing;
 
 use std::time::Duration;
 
@@ -7,55 +9,63 @@ use dashr_sdk::host::Host;
 use dashr_sdk::kernels::Finding;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::Sandbox;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 
-use crate::environment::Environment;
+use self::briefing::Briefing;
+use crate::environment::{Environment, Ready};
 use crate::installer::Installer;
-use crate::inventory;
 use crate::kernel::Kernel;
 use crate::pool::Source;
+use crate::project::{Choice, Project, Runnable};
+use crate::python::Trusted;
 use crate::template::{self, Template};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 /// More at once would only make each slower, until some ran out of time.
 const STARTS_PER_CORE: usize = 2;
+const POLICY_CHANGED: &str = "The kernel was restarted, as the sandbox's policy changed.";
+const ENVIRONMENT_CHANGED: &str = "The kernel was restarted, as its Python environment changed.";
 
 pub struct Local {
-    packages: Vec<String>,
     workspace: Utf8PathBuf,
     sandbox: Handle<dyn Sandbox>,
     environment: Environment,
-    /// Told once: the model knows what it installs later.
-    description: OnceCell<String>,
+    project: Project,
+    briefing: Briefing,
     starts: std::sync::OnceLock<Semaphore>,
     /// A failure is kept too, so that a build is not tried again by each who was waiting for it.
     template: tokio::sync::Mutex<Option<Result<Arc<Template>>>>,
 }
 
 impl Local {
-    pub async fn new(ctx: &Context, packages: Vec<String>) -> Result<Self> {
+    pub async fn new(ctx: &Context, environment: &str, packages: Vec<String>) -> Result<Self> {
         let paths = ctx.service::<dyn Host>().await?.paths().await?;
         let sandbox = ctx.service::<dyn Sandbox>().await?;
-        let installer = Installer::new(sandbox.clone(), &paths.launcher);
-        Ok(Self {
-            environment: Environment::new(ctx, installer, &paths.cache, &packages)?,
+        let briefing = Briefing::new(&paths.workspace, &packages);
+        let installer = Installer {
+            ctx: ctx.clone(),
+            trusted: Trusted::new(sandbox.clone(), &paths.workspace),
             packages,
+            wheels: paths.launcher.with_file_name("wheels"),
+        };
+        Ok(Self {
+            environment: Environment::new(installer, &paths.cache)?,
+            project: Project::new(ctx, sandbox.clone(), &paths.workspace, environment),
+            briefing,
             workspace: paths.workspace,
             sandbox,
-            description: OnceCell::new(),
             starts: std::sync::OnceLock::new(),
             template: tokio::sync::Mutex::default(),
         })
     }
 
-    /// The template for the present policy, which is not `broken`.
+    /// The template for the present policy and environment, which is not `broken`.
     async fn template(&self, broken: Option<&Arc<Template>>) -> Result<Arc<Template>> {
         let mut current = self.template.lock().await;
         loop {
-            let policy = self.sandbox.policy().await?;
             let is_broken = |it| broken.is_some_and(|broken| Arc::ptr_eq(broken, it));
             match &*current {
-                Some(Ok(template)) if template.policy != policy || is_broken(template) => {}
+                Some(Ok(it)) if is_broken(it) || self.change_since(it).await?.is_some() => {}
                 Some(outcome) => return outcome.clone(),
                 None => {}
             }
@@ -64,12 +74,37 @@ impl Local {
         }
     }
 
-    /// A start that was killed from outside looks like a broken environment, so there are two tries.
+    async fn change_since(&self, template: &Template) -> Result<Option<&'static str>> {
+        if template.policy != self.sandbox.policy().await? {
+            return Ok(Some(POLICY_CHANGED));
+        }
+        let project = self.project.choice(None).await?.runnable();
+        Ok((template.project != project).then_some(ENVIRONMENT_CHANGED))
+    }
+
     async fn start_template(&self) -> Result<Template> {
-        let environment = self.environment.ready().await?;
-        match Template::start(&*self.sandbox, &environment).await {
+        let own = self.environment.ready().await?;
+        if let Choice::Project(project) = self.project.choice(None).await? {
+            let starting = async {
+                let packages = self.environment.fetch_for(project.python.minor()).await?;
+                self.start_in(&Ready { packages, ..own.clone() }, Some(&project)).await
+            };
+            match starting.await {
+                Ok(template) => return Ok(template),
+                Err(error) => self.project.give_up(project, error.message).await,
+            }
+        }
+        self.start_in(&own, None).await.map_err(|error| {
+            let folder = self.environment.folder();
+            Code::Failed.error(format!("{error}; delete {folder}, and then run `dashr setup`"))
+        })
+    }
+
+    /// A start that was killed from outside looks like a broken environment, so there are two tries.
+    async fn start_in(&self, own: &Ready, project: Option<&Runnable>) -> Result<Template> {
+        match Template::start(&*self.sandbox, own, project).await {
             Ok(template) => Ok(template),
-            Err(_) => Template::start(&*self.sandbox, &environment).await,
+            Err(_) => Template::start(&*self.sandbox, own, project).await,
         }
     }
 
@@ -89,6 +124,7 @@ impl Local {
 impl Source for Local {
     /// A template that has died is replaced.
     async fn start_kernel(&self, agent: &Agent) -> Result<Arc<Kernel>> {
+        self.project.choice(Some(agent)).await?;
         let template = self.template(None).await?;
         match self.fork(agent, &template).await {
             Ok(kernel) => Ok(kernel),
@@ -96,7 +132,8 @@ impl Source for Local {
         }
     }
 
-    async fn check(&self, _: &Agent) -> Result<()> {
+    async fn check(&self, agent: &Agent) -> Result<()> {
+        self.project.choice(Some(agent)).await?;
         self.environment.check_buildable().await
     }
 
@@ -110,8 +147,12 @@ impl Source for Local {
         }
     }
 
-    async fn is_current(&self, kernel: &Kernel) -> bool {
-        self.sandbox.policy().await.is_ok_and(|policy| kernel.policy() == Some(&policy))
+    async fn why_outdated(&self, kernel: &Kernel) -> Option<&'static str> {
+        self.change_since(kernel.template()?).await.unwrap_or(Some(POLICY_CHANGED))
+    }
+
+    async fn switch_environment(&self, place: &str) -> Result<()> {
+        self.project.switch(place).await
     }
 
     async fn policy_changed(&self) {
@@ -123,47 +164,45 @@ impl Source for Local {
         self.template.lock().await.take();
     }
 
-    async fn describe(&self, _: &Agent) -> String {
-        self.description.get_or_init(|| describe_packages(self)).await.clone()
+    async fn describe(&self, agent: &Agent) -> Result<String> {
+        let choice = self.project.choice(Some(agent)).await?;
+        self.project.log(agent).await?;
+        let layers = template::layers(&*self.sandbox, choice.clone().runnable().as_ref()).await?;
+        Ok(self.briefing.text(&self.project, &choice, layers))
     }
 
     async fn prepare(&self) -> Result<String> {
-        let description = self.environment.ready().await?.description;
+        let own = self.environment.ready().await?.description;
         self.forget_failure();
-        self.warm_up().await?;
-        Ok(description)
+        Ok(match &self.template(None).await?.project {
+            Some(project) => format!("{own}. Here, cells run in {}", project.folder),
+            None => own,
+        })
     }
 
-    async fn health(&self) -> Vec<Finding> {
+    async fn health(&self) -> Result<Vec<Finding>> {
         let environment = &self.environment;
         let mut findings = vec![environment.health().await];
-        if environment.is_built() {
+        let project = self.project.choice(None).await?.runnable();
+        let is_fetched =
+            project.is_none_or(|it| environment.packages_for(it.python.minor()).exists());
+        if environment.is_built() && is_fetched {
             findings.push(match self.template(None).await {
                 Ok(_) => Finding::new("kernel", "IPython starts inside the sandbox"),
                 Err(error) => Finding::new("kernel", error.message)
                     .with_fix(format!("delete {}, and run `dashr setup`", environment.folder())),
             });
         }
-        findings
+        let in_use = match self.project.choice(None).await? {
+            Choice::Project(it) => {
+                format!("cells run in {} (Python {})", it.folder, it.python.version)
+            }
+            Choice::Own => "cells run in the kernel's own".into(),
+            Choice::Unusable { folder, why } => {
+                format!("cells run in the kernel's own: {folder} cannot be used, as {why}")
+            }
+        };
+        findings.push(Finding::new("environment", in_use));
+        Ok(findings)
     }
-}
-
-async fn describe_packages(local: &Local) -> String {
-    let mut names = local.packages.clone();
-    if let Ok(layer) = template::layer(&*local.sandbox).await {
-        let entries = |folder: &Utf8Path| folder.read_dir_utf8().into_iter().flatten().flatten();
-        for python in entries(&layer) {
-            let packages = python.path().join("lib").join(python.file_name()).join("site-packages");
-            names.extend(entries(&packages).filter_map(|entry| {
-                Some(entry.file_name().strip_suffix(".dist-info")?.split_once('-')?.0.to_owned())
-            }));
-        }
-    }
-    names.sort();
-    names.dedup();
-    let more =
-        if names.is_empty() { String::new() } else { format!(", {}", inventory::list(&names)) };
-    format!(
-        "The kernel has Python's standard library{more} and no more; `%pip install` adds to it."
-    )
 }

@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
 
+use dashr_sdk::Tap;
 use dashr_sdk::output::Capture;
 use dashr_sdk::prelude::*;
 use parking_lot::Mutex;
@@ -23,6 +24,7 @@ pub struct Output {
 struct Pending {
     capture: Capture,
     ends_a_line: bool,
+    tap: Option<Tap>,
 }
 
 impl Output {
@@ -46,6 +48,11 @@ impl Output {
         }
     }
 
+    /// Shows the person what is printed from now until the next [`Self::take`].
+    pub fn show_on(&self, tap: Tap) {
+        self.pending.lock().tap = Some(tap);
+    }
+
     /// All that has been printed, and then `result` on a line of its own.
     pub fn take(&self, result: &str) -> String {
         let mut pending = self.pending.lock();
@@ -57,7 +64,7 @@ impl Output {
         {
             drained += count;
         }
-        let Pending { mut capture, ends_a_line } =
+        let Pending { mut capture, ends_a_line, .. } =
             std::mem::replace(&mut *pending, Pending::new(&self.spill_folder));
         if !result.is_empty() && !ends_a_line {
             capture.push(b"\n");
@@ -70,7 +77,7 @@ impl Output {
 impl Pending {
     fn new(spill_folder: &Utf8Path) -> Self {
         let path = spill_folder.join(format!("cell-{}.txt", short_id()));
-        Self { capture: Capture::new(path), ends_a_line: true }
+        Self { capture: Capture::new(path), ends_a_line: true, tap: None }
     }
 
     fn fill(&mut self, read: impl FnOnce(&mut [u8]) -> io::Result<usize>) -> io::Result<usize> {
@@ -79,6 +86,7 @@ impl Pending {
         if let Some(last) = chunk[..count].last() {
             self.ends_a_line = *last == b'\n';
             self.capture.push(&chunk[..count]);
+            self.tap.iter().for_each(|tap| tap.push(&chunk[..count]));
         }
         Ok(count)
     }

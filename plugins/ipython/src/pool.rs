@@ -12,7 +12,7 @@ pub struct Pool {
     pub limits: Limits,
     pub source: Box<dyn Source>,
     pub import_path: Table<Utf8PathBuf>,
-    pub help: Table<Help>,
+    pub help: Table<Arc<Help>>,
 }
 
 pub struct Limits {
@@ -37,9 +37,14 @@ pub trait Source: Send + Sync {
     /// Lets the next kernel try again what has failed.
     fn forget_failure(&self) {}
 
-    /// Whether a kernel is confined as well as one that started now would be.
-    async fn is_current(&self, _: &Kernel) -> bool {
-        true
+    /// How a kernel differs from one that started now, in a sentence for its model.
+    async fn why_outdated(&self, _: &Kernel) -> Option<&'static str> {
+        None
+    }
+
+    /// Starts later kernels in another Python environment.
+    async fn switch_environment(&self, _: &str) -> Result<()> {
+        Err(Code::Unavailable.error("this kernel's environment is its Jupyter Server's to choose"))
     }
 
     async fn policy_changed(&self);
@@ -48,11 +53,11 @@ pub trait Source: Send + Sync {
     async fn close(&self);
 
     /// What an agent's model is told of its kernel.
-    async fn describe(&self, agent: &Agent) -> String;
+    async fn describe(&self, agent: &Agent) -> Result<String>;
 
     async fn prepare(&self) -> Result<String>;
 
-    async fn health(&self) -> Vec<Finding>;
+    async fn health(&self) -> Result<Vec<Finding>>;
 }
 
 impl Pool {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
@@ -15,7 +16,7 @@ use tokio::time::timeout;
 use crate::agent_kernel::AgentKernel;
 use crate::output::short_id;
 use crate::pool::Pool;
-use crate::{cell, inheritance, restore};
+use crate::{inheritance, restore};
 
 /// How long an idle kernel gets to list its variables. A task may be hogging it.
 const LIST_LIMIT: Duration = Duration::from_millis(500);
@@ -24,11 +25,12 @@ const LIST_LIMIT: Duration = Duration::from_millis(500);
 pub struct Provider {
     pub pool: Arc<Pool>,
     by_agent: Arc<Mutex<HashMap<String, Arc<AgentKernel>>>>,
+    help_added: Arc<AtomicU64>,
 }
 
 impl Provider {
     pub fn new(pool: Arc<Pool>) -> Self {
-        Self { pool, by_agent: Arc::default() }
+        Self { pool, by_agent: Arc::default(), help_added: Arc::default() }
     }
 
     pub fn of(&self, agent: &Agent) -> Arc<AgentKernel> {
@@ -57,8 +59,7 @@ impl Kernels for Provider {
         // In a task of its own, a cell that its caller drops is still interrupted and waited for.
         let (agent_kernel, cancel) = (self.of(agent), cell.cancel.child());
         let _if_dropped = cancel.guard();
-        tokio::spawn(async move { cell::run(&agent_kernel, cell.with_cancel(cancel)).await })
-            .await?
+        tokio::spawn(async move { agent_kernel.run(cell.with_cancel(cancel)).await }).await?
     }
 
     async fn variables(&self, agent: &Agent) -> Result<Vec<Variable>> {
@@ -94,11 +95,12 @@ impl Kernels for Provider {
         let (agent_kernel, name) = (self.of(agent), name.to_owned());
         let (turn, writing) =
             (agent_kernel.turn().await, agent_kernel.store.writing.clone().lock_owned().await);
+        let decoded = agent_kernel.store.decode(source).await.map_err(|it| it.context(&file))?;
         agent_kernel.state.lock().names.insert(name.clone());
         agent_kernel.in_background(|agent_kernel| async move {
             let _held = (turn, writing);
             let bound = async {
-                let entry = agent_kernel.store.add_text(&name, source).await?;
+                let entry = agent_kernel.store.add_text(&name, decoded).await?;
                 let Some(kernel) = agent_kernel.running() else { return Ok(()) };
                 restore::load(&kernel, &agent_kernel.store, &entry).await
             };
@@ -129,7 +131,9 @@ impl Kernels for Provider {
     }
 
     async fn add_help(&self, ctx: &Context, help: Help) -> Result<Effect> {
-        self.pool.help.insert(ctx, &short_id(), help).await
+        // The names sort in the order in which they were added.
+        let name = format!("{:08}", self.help_added.fetch_add(1, Ordering::Relaxed));
+        self.pool.help.insert(ctx, &name, Arc::new(help)).await
     }
 
     async fn prepare(&self, cancel: Cancel) -> Result<String> {
@@ -137,6 +141,6 @@ impl Kernels for Provider {
     }
 
     async fn health(&self) -> Result<Vec<Finding>> {
-        Ok(self.pool.source.health().await)
+        self.pool.source.health().await
     }
 }

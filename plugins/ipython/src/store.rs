@@ -4,16 +4,18 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 
 use dashr_sdk::kernels::Variable;
 use dashr_sdk::prelude::*;
+use dashr_sdk::text::Decoder;
 use parking_lot::Mutex;
 
 use crate::output::short_id;
 
 const MANIFEST: &str = "manifest.json";
 const VERSION: u32 = 1;
+const PIECE_BYTES: usize = 1 << 20;
 
 pub struct Store {
     pub folder: Utf8PathBuf,
@@ -107,19 +109,32 @@ impl Store {
         self.add(&manifest.variables, Some(manifest.place.clone())).await
     }
 
-    /// Copies a text file in, as the content of a variable. The caller holds `writing`.
-    pub async fn add_text(&self, name: &str, mut source: File) -> io::Result<Entry> {
-        let (folder, file) = (self.folder.clone(), format!("{}.txt", short_id()));
-        let path = folder.join(&file);
-        let copying = tokio::task::spawn_blocking(move || {
-            fs::create_dir_all(folder)?;
-            let mut copy = File::create(path)?;
-            let bytes = io::copy(&mut source, &mut copy)?;
-            copy.sync_data().map(|()| bytes)
+    /// Copies a file's text in, as UTF-8, and returns the copy's name. The caller holds `writing`.
+    pub async fn decode(&self, mut source: File) -> Result<String> {
+        let (folder, name) = (self.folder.clone(), format!("{}.txt", short_id()));
+        let decoding = tokio::task::spawn_blocking(move || {
+            fs::create_dir_all(&folder)?;
+            let mut copy = tempfile::NamedTempFile::new_in(&folder)?;
+            let (mut decoder, mut piece) = (Decoder::default(), vec![0; PIECE_BYTES]);
+            loop {
+                let count = source.read(&mut piece)?;
+                copy.write_all(decoder.decode(&piece[..count], count == 0)?.as_bytes())?;
+                if count == 0 {
+                    copy.persist(folder.join(&name)).map_err(io::Error::from)?;
+                    return Ok(name);
+                }
+            }
         });
-        let variable =
-            Variable::new(name, "str").with_summary(format!("{} bytes", copying.await??));
-        let entry = Entry { variable, content: json!({ "file": file, "text": true }) };
+        decoding.await?
+    }
+
+    /// Makes a decoded file the content of a variable. The caller still holds `writing`.
+    pub async fn add_text(&self, name: &str, file: String) -> io::Result<Entry> {
+        let copy = tokio::fs::File::open(self.folder.join(&file)).await?;
+        copy.sync_data().await?;
+        let size = format!("{} bytes", copy.metadata().await?.len());
+        let content = json!({ "file": file, "text": true, "decoded": true });
+        let entry = Entry { variable: Variable::new(name, "str").with_summary(size), content };
         self.add(std::slice::from_ref(&entry), None).await?;
         Ok(entry)
     }
@@ -139,6 +154,10 @@ impl Entry {
     /// The file of the snapshot that holds it, if it is large.
     pub fn file(&self) -> Option<&str> {
         self.content["file"].as_str().filter(|file| is_data_file(file))
+    }
+
+    pub fn is_too_large(&self) -> bool {
+        self.content["tooLarge"] == true
     }
 
     /// Why it was not saved.

@@ -13,18 +13,21 @@ use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-use crate::environment::Ready;
+use crate::environment::{Ready, digest};
+use crate::project::Runnable;
 
 /// A cold disk and a busy machine can take far longer than the usual half second.
 const START_LIMIT: Duration = Duration::from_secs(120);
 const MAIN: &str = "import sys; sys.path.insert(0, sys.argv[1]); import dashr_kernel.template; \
-    del sys.path[0]; dashr_kernel.template.main(*sys.argv[2:])";
+    del sys.path[0]; dashr_kernel.template.main(sys.argv[2])";
 
 /// A process that has imported everything. Dropping it ends all that descends from it.
 pub struct Template {
     pub forker: Forker,
     /// What it and its kernels are confined to, for as long as they live.
     pub policy: Policy,
+    /// The project's environment, unless it runs in the kernel's own.
+    pub project: Option<Runnable>,
     pub scratch: Utf8PathBuf,
     _process: Child,
 }
@@ -41,13 +44,33 @@ pub enum Role {
 }
 
 impl Template {
-    pub async fn start(sandbox: &dyn Sandbox, environment: &Ready) -> Result<Self> {
+    pub async fn start(
+        sandbox: &dyn Sandbox,
+        own: &Ready,
+        project: Option<&Runnable>,
+    ) -> Result<Self> {
         let (policy, scratch) = (sandbox.policy().await?, sandbox.scratch().await?);
-        let layer = layer(sandbox).await?;
-        let support = environment.support.as_str();
-        let arguments = ["-I", "-X", "utf8", "-c", MAIN, support, scratch.as_str(), layer.as_str()];
-        let process = Process::new(environment.python.as_str())
-            .with_args(arguments.map(str::to_owned).into());
+        let settings = json!({
+            "scratch": scratch,
+            "cache": cache(sandbox).await?,
+            "layers": layers(sandbox, project).await?,
+            "own": own.packages,
+            "is_project": project.is_some(),
+        });
+        // `-I` less `-s`: a conda environment imports the user's own packages too.
+        let (python, isolation) =
+            project.map_or((own.python.as_str(), "-I"), |it| (&it.python.path, "-EP"));
+        let arguments = [
+            isolation,
+            "-B",
+            "-X",
+            "utf8",
+            "-c",
+            MAIN,
+            own.support.as_str(),
+            &settings.to_string(),
+        ];
+        let process = Process::new(python).with_args(arguments.map(str::to_owned).into());
         let (mut ours, theirs) = socket_pair()?;
         let mut process = Command::from(sandbox.wrap(process).await?.command())
             .stdin(theirs)
@@ -59,6 +82,7 @@ impl Template {
             return Ok(Self {
                 forker: Forker(ours.into_std()?),
                 policy,
+                project: project.cloned(),
                 scratch,
                 _process: process,
             });
@@ -70,10 +94,7 @@ impl Template {
             drop(tokio::time::timeout(Duration::from_secs(2), reading).await);
         }
         let cause = text::clip(complaint.lines().last().unwrap_or("it did not answer"), 300);
-        let folder = environment.support.parent().unwrap_or(&environment.support);
-        Err(Code::Failed.error(format!(
-            "Python could not start ({cause}); delete {folder}, and then run `dashr setup`"
-        )))
+        Err(Code::Failed.error(format!("Python could not start the kernel ({cause})")))
     }
 }
 
@@ -102,10 +123,17 @@ pub fn socket_pair() -> io::Result<(tokio::net::UnixStream, OwnedFd)> {
     Ok((tokio::net::UnixStream::from_std(ours)?, theirs.into()))
 }
 
-/// Where `%pip` installs. If the cache cannot be written, that lasts only for this run.
-pub async fn layer(sandbox: &dyn Sandbox) -> Result<Utf8PathBuf> {
+/// Where `%pip` installs, in a folder for each version of Python. What it leaves out because one
+/// environment has it would be missing in another, so each has its own.
+pub async fn layers(sandbox: &dyn Sandbox, project: Option<&Runnable>) -> Result<Utf8PathBuf> {
+    let of_project = |it: &Runnable| format!("pip-{}", digest([it.folder.as_str().as_bytes()]));
+    Ok(cache(sandbox).await?.join(project.map_or("pip".into(), of_project)))
+}
+
+/// If the workspace's cache cannot be made, what would go there lasts only for this run.
+async fn cache(sandbox: &dyn Sandbox) -> Result<Utf8PathBuf> {
     match sandbox.workspace_cache().await {
-        Ok(cache) => Ok(cache.join("pip")),
-        Err(_) => Ok(sandbox.scratch().await?.join("pip")),
+        Ok(cache) => Ok(cache),
+        Err(_) => sandbox.scratch().await,
     }
 }

@@ -87,7 +87,9 @@ impl Clocks {
         let text = format!("A cell has been running for {} s.", counted.as_secs_f64());
         let question = Question::new(&agent.id, text)
             .with_detail(code)
-            .with_options(vec![WAIT.into(), STOP.into()]);
+            .with_options(vec![WAIT.into(), STOP.into()])
+            .with_refusals(vec![STOP.into()])
+            .with_assumed(STOP.to_owned());
         let withdrawn = Cancel::new();
         let _if_dropped = withdrawn.guard();
         Ok(user.is_present().await? && user.ask(question, withdrawn).await? == WAIT)

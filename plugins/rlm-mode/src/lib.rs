@@ -6,11 +6,12 @@ mod guard;
 
 use std::time::Duration;
 
+use dashr_sdk::Latch;
 use dashr_sdk::agents::Agent;
 use dashr_sdk::commands::Commands;
 use dashr_sdk::kernels::{Cell, Functions, Kernels};
 use dashr_sdk::prelude::*;
-use dashr_sdk::tools::{Call, Output, Spec, Tool, Tools, WireRestriction};
+use dashr_sdk::tools::{Call, Output, Shown, SideEffect, Spec, Tool, Tools, WireRestriction};
 
 use crate::clock::{Clocks, Limit};
 
@@ -34,12 +35,10 @@ impl Default for Config {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Args {
-    /// The code.
     cell: String,
-    /// What it does, in a few words for the user.
+    /// A few words for the user.
     #[serde(default, rename = "description", skip_serializing_if = "String::is_empty")]
     _description: String,
-    /// In seconds.
     #[schemars(extend("exclusiveMinimum" = 0))]
     timeout: Option<f64>,
 }
@@ -71,11 +70,20 @@ async fn rlm_mode(ctx: Context, config: Config) -> Result<()> {
         clocks: Clocks::new(&ctx).await?,
         default_timeout: seconds(config.cell_timeout),
     };
-    let description = "Runs a cell in your persistent IPython kernel, and returns its output.";
+    let description = "Runs a cell in your persistent IPython kernel.";
+    let shown = Shown::new()
+        .with_subject(vec!["description".into()])
+        .with_code("cell".to_owned())
+        .with_language("python");
     let mut spec = Spec::typed::<Args, String>(TOOL, description)
+        .doing(&[SideEffect::Read, SideEffect::Write, SideEffect::Run, SideEffect::Network])
+        .with_sandboxed(true)
+        .with_shown(shown)
         .with_aliases(vec![("code".into(), "cell".into())])
         .with_tolerates_missing(vec!["description".into()]);
     spec.parameters["required"] = json!(["cell", "description"]);
+    spec.parameters["properties"]["timeout"]["description"] =
+        format!("Seconds, default {}.", config.cell_timeout).into();
     mode.tools.register(&ctx, Tool::new(spec, Callback::with(mode.clone(), Mode::call))).await?;
 
     let mut only = vec![TOOL.to_owned()];
@@ -95,9 +103,9 @@ impl Mode {
             Some(timeout) => Limit::Given(seconds(timeout)),
             None => Limit::Default(self.default_timeout),
         };
-        let (started, stop) = (Cancel::new(), call.cancel.child());
+        let (started, stop) = (Latch::new(), call.cancel.child());
         let on_start = Callback::with(started.clone(), |started, ()| async move {
-            started.cancel();
+            started.set();
             Ok(())
         });
         let cell = Cell::new(&args.cell)
@@ -107,7 +115,7 @@ impl Mode {
             .with_cancel(stop.clone());
         let mut running = self.kernels.run(&call.agent, cell);
         let expiring = async {
-            started.cancelled().await;
+            started.wait().await;
             self.clocks.expiry(&call.agent, limit, &args.cell).await
         };
         let (executed, expired) = tokio::select! {

@@ -111,7 +111,7 @@ fn a_traceback_is_plain_and_says_what_to_do() {
     let cases = [
         ("def f():\n    return 1 / 0\nf()", "in f\n    return 1 / 0"),
         ("import no_such_package", "%pip install no_such_package"),
-        ("asyncio.run(asyncio.sleep(0))", "write `await f()`"),
+        ("raise RuntimeError('Already running asyncio')", "`await` the async form"),
         ("read('a')['text']", "An `await` is missing"),
         ("await read('absent.txt')", "ToolCallError: read failed with NOT_FOUND"),
         ("def f(:", "SyntaxError"),

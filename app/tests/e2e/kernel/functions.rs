@@ -148,14 +148,28 @@ fn the_hybrid_preset_offers_a_tool_both_ways() {
 }
 
 #[test]
-fn the_catalog_and_the_kernel_have_the_same_functions() {
-    let list = "import builtins; print(*sorted(n for n, f in vars(builtins).items() if hasattr(f, '__dashr_function__')))";
-    let run = bed().run([cell(list)], &["--set", "tools.mask=[grep]"]);
-    let system = run.steps()[0].system();
-    let entries = system.split("# Tool Catalog\n").nth(1).unwrap().lines().skip(1);
-    let signatures = entries.filter(|line| !line.starts_with(' '));
-    let mut names: Vec<_> = signatures.filter_map(|line| Some(line.split_once('(')?.0)).collect();
-    names.sort();
-    assert_eq!(run.results()[0], names.join(" "));
-    assert!(names.contains(&"file_glob") && !names.contains(&"grep"), "{names:?}");
+fn the_prompt_or_help_names_every_function_and_no_other() {
+    let list = "import builtins; print(*(n for n, f in vars(builtins).items() if hasattr(f, '__dashr_function__')))";
+    let cells = [cell(list), cell("help('planning'); help('Web')")];
+    let run = bed().run(cells, &["--set", "tools.mask=[grep]", "--set", "llm.vision=true"]);
+    let (first, results) = (run.steps()[0], run.results());
+    let offered = first.system() + &first.conversation();
+    // These need a person, or a key.
+    let unusable = ["ask_user_question", "rlm_heartbeat", "web_search"];
+    for name in results[0].split(' ').filter(|name| !unusable.contains(name)) {
+        has(&offered, &[name]);
+    }
+    has(&results[1], &unusable);
+    lacks(&offered, &unusable);
+    lacks(&(offered + &results[0]), &["grep"]);
+}
+
+#[test]
+fn a_log_with_deep_arguments_can_be_read() {
+    let bed = bed();
+    let deep = "import json\nawait code_of(todo_write(json.loads('[' * 125 + ']' * 125)))";
+    let run = bed.run([cell(CODE_OF), cell(deep)], &[]);
+    let log = bed.log(run.session());
+    let nested = log.iter().find(|event| event["type"] == "tool/nested").unwrap();
+    has(nested["data"]["arguments"]["head"].as_str().unwrap(), &["[[[["]);
 }

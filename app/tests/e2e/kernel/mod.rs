@@ -2,14 +2,19 @@
 
 mod cells;
 mod children;
+mod edits;
 mod environment;
 mod frames;
 mod functions;
 mod interrupts;
+mod patches;
 mod person;
+mod project;
+mod results;
 mod snapshots;
+mod unsaved;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use dashr_testbed::{Bed, Reply, Request, Value, call, eventually, json};
 
@@ -24,6 +29,22 @@ fn check(bed: &Bed, cases: &[(&str, &str)]) {
     for ((source, expected), result) in cases.iter().zip(results) {
         assert_eq!(result, *expected, "the result of:\n{source}");
     }
+}
+
+/// Makes a virtual environment with no packages, and returns its `site-packages`.
+fn venv(bed: &Bed, python: &str, folder: impl AsRef<Path>) -> PathBuf {
+    let folder = bed.work.join(folder);
+    bed.spawn(bed.program(python).args(["-m", "venv", "--without-pip"]).arg(&folder))
+        .wait()
+        .exits(0);
+    let version = folder.join("lib").read_dir().unwrap().next().unwrap().unwrap();
+    version.path().join("site-packages")
+}
+
+/// The default Python, and those that `DASHR_TEST_PYTHONS` lists with colons between.
+fn pythons() -> Vec<String> {
+    let more = std::env::var("DASHR_TEST_PYTHONS").unwrap_or_default();
+    ["python3"].into_iter().chain(more.split_terminator(':')).map(str::to_owned).collect()
 }
 
 fn timed(source: &str, seconds: f64) -> Reply {

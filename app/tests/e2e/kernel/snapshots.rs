@@ -179,14 +179,21 @@ fn a_forked_session_has_variables_of_its_own() {
 }
 
 #[test]
-fn a_context_file_is_the_same_text_however_it_was_saved_and_outlasts_its_file() {
+fn a_context_file_is_what_read_gives_and_outlasts_its_file() {
     let bed = bed();
-    bed.write("clean.txt", "é one\ntwo\n");
-    let saved = bed.write("windows.txt", "\u{feff}é one\r\ntwo\r\n");
-    let first = bed.run([], &["--context", "clean=clean.txt", "--context", "windows=windows.txt"]);
+    let text = "é one\r\ntwo\r";
+    bed.write("marked.txt", format!("\u{feff}{text}"));
+    let wide = "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes);
+    let saved = bed.write("wide.txt", wide.collect::<Vec<_>>());
+    let first = bed.run([], &["--context", "marked=marked.txt", "--context", "wide=wide.txt"]);
     lacks(&first.steps()[0].raw, &["é one"]);
     std::fs::remove_file(saved).unwrap();
-    let compare = "clean == windows, len(clean)";
-    assert_eq!(bed.cells(&[compare, "windows += '!'"], &["--continue"])[0], "(True, 10)");
-    assert_eq!(bed.cells(&[compare], &["--continue"]), ["(False, 10)"]);
+    let compare = "marked == wide == (await read('marked.txt'))['text'], len(marked)";
+    assert_eq!(bed.cells(&[compare, "wide += '!'"], &["--continue"])[0], "(True, 11)");
+    assert_eq!(bed.cells(&[compare], &["--continue"]), ["(False, 11)"]);
+
+    bed.write("old.txt", b"one\ncaf\xe9\n");
+    let refused = bed.start(dashr_testbed::script([]), &["--context", "old=old.txt"]).wait();
+    has(&refused.stderr, &["old.txt", "line 2", "UTF-8"]);
+    assert!(refused.code != Some(0) && refused.requests.is_empty());
 }

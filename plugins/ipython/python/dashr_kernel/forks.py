@@ -1,17 +1,15 @@
 """Forks of a running kernel: a writer for a snapshot, or the kernel of a child agent."""
 
 import asyncio
-import atexit
 import contextlib
 import gc
 import os
 import signal
 import socket
-import sys
 from collections.abc import Callable
 from typing import NoReturn
 
-from . import frames, process, snapshots
+from . import frames, patches, process, snapshots
 from .shell import Shell
 
 _REAP_SECONDS = 0.5
@@ -71,7 +69,8 @@ class Forks:
             signal.signal(signal.SIGURG, signal.SIG_IGN)
             process.disown_descriptors(keep=request.descriptors)
             if request.kind == process.KERNEL:
-                _forget_parent(self._shell)
+                patches.forget_parent(self._shell)
+                self._shell.clear_results()
                 self._serve(request)
             self._write(socket.socket(fileno=request.descriptors[0]))
         finally:
@@ -91,16 +90,3 @@ class Forks:
         with contextlib.suppress(ChildProcessError):
             if os.waitpid(child, os.WNOHANG)[0] == 0:
                 self._loop.call_later(_REAP_SECONDS, self._reap, child)
-
-
-def _forget_parent(shell: Shell) -> None:
-    atexit._clear()
-    asyncio._set_running_loop(None)
-    shell.results.clear()
-    shell.images.clear()
-    # The thread on which `%%script` runs its programs is gone.
-    if scripts := shell.magics_manager.registry.get("ScriptMagics"):
-        scripts.event_loop = None
-    # Python reseeds its own generator in a fork, and NumPy does not.
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()

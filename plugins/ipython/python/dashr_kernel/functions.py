@@ -1,22 +1,17 @@
 """Tools as async functions. They are builtins, so a cell can shadow one but not lose it."""
 
-import asyncio
-import builtins
 import inspect
-import itertools
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from . import batches, patches
 from .link import Link
-from .results import Results, ToolCallError
+from .results import ToolCallError
 
 Function = Callable[..., Awaitable[Any]]
 
-# A batch of more characters than this is sent in pieces, a few at a time.
-_PIECE_SIZE = 1 << 20
-_PIECES_AT_ONCE = 4
-
 _functions: dict[str, Function] = {}
+_by_tool: dict[str, Function] = {}
 
 
 class _Source(str):
@@ -30,15 +25,21 @@ class _Source(str):
 
 def define(descriptions: list[dict[str, Any]]) -> None:
     """Replaces the set of functions."""
-    for name in _functions:
-        vars(builtins).pop(name, None)
+    patches.remove_builtins(_functions)
     _functions.clear()
-    _functions.update((each["name"], _make(each)) for each in descriptions)
+    _by_tool.clear()
+    for each in descriptions:
+        _functions[each["name"]] = _by_tool[each["tool"]] = _make(each)
 
 
 def install() -> None:
     """Puts every function in place, whatever earlier cells did."""
-    vars(builtins).update(_functions, ToolCallError=ToolCallError)
+    patches.set_builtins({**_functions, "ToolCallError": ToolCallError})
+
+
+def of_tool(tool: str) -> Function | None:
+    """A tool's function, if this kernel has it."""
+    return _by_tool.get(tool)
 
 
 def name_of(value: object) -> str | None:
@@ -61,7 +62,7 @@ def named(name: str) -> Function:
 def _make(description: dict[str, Any]) -> Function:
     name, tool, parameters = description["name"], description["tool"], description["parameters"]
     keys = {parameter["name"]: parameter["key"] for parameter in parameters}
-    order, batched_by = list(keys.values()), description.get("batchedBy")
+    order, batched_by = list(keys.values()), description["batchedBy"]
     first_takes_a_dict = bool(parameters) and parameters[0]["takesDict"]
 
     def is_all_arguments(value: object) -> bool:
@@ -82,8 +83,8 @@ def _make(description: dict[str, Any]) -> Function:
             if key in arguments:
                 raise ToolCallError(name, "INVALID_ARGS", f"`{keyword}` is given twice")
             arguments[key] = value
-        if isinstance(arguments.get(batched_by), list):
-            return await _call_in_pieces(name, tool, arguments, batched_by)
+        if batched_by in arguments:
+            return await batches.call(name, tool, arguments, batched_by)
         return await Link.current.call(name, tool, arguments)
 
     function.__name__ = function.__qualname__ = name
@@ -92,37 +93,6 @@ def _make(description: dict[str, Any]) -> Function:
     function.__annotations__ = {}
     vars(function).update(__dashr_function__=name, __signature__=_signature(description))
     return function
-
-
-async def _call_in_pieces(name: str, tool: str, arguments: dict[str, Any], key: Any) -> Any:
-    """Calls a tool that maps a list to a list. A failure cancels the pieces that are left."""
-    pieces: list[list[object]] = [[]]
-    size = 0
-    for item in arguments[key]:
-        if size >= _PIECE_SIZE:
-            pieces.append([])
-            size = 0
-        pieces[-1].append(item)
-        size += len(str(item))
-    if len(pieces) == 1:
-        return await Link.current.call(name, tool, arguments)
-    room = asyncio.Semaphore(_PIECES_AT_ONCE)
-
-    async def call(piece: list[object], start: int) -> Any:
-        async with room:
-            try:
-                return await Link.current.call(name, tool, arguments | {key: piece})
-            except ToolCallError as error:
-                where = f"in the part of the list that starts at index {start}"
-                raise ToolCallError(name, error.code, f"{where}: {error.message}") from None
-
-    starts = itertools.accumulate(map(len, pieces), initial=0)
-    calls = [asyncio.ensure_future(call(*each)) for each in zip(pieces, starts, strict=False)]
-    try:
-        return Results(value for values in await asyncio.gather(*calls) for value in values)
-    finally:
-        for each in calls:
-            each.cancel()
 
 
 def _signature(description: dict[str, Any]) -> inspect.Signature:

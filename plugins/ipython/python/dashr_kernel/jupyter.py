@@ -7,6 +7,7 @@ request alone.
 import asyncio
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -24,7 +25,9 @@ class Channel:
 
     def __init__(self, settings: dict[str, Any], execute: Execute, spawn: Spawn) -> None:
         self._execute, self._spawn = execute, spawn
-        self._session = Session(key=settings["key"].encode(), digest_history_size=0)
+        # To send without a copy, pyzmq's native code would import from a project's pyzmq.
+        options = {"digest_history_size": 0, "copy_threshold": sys.maxsize}
+        self._session = Session(key=settings["key"].encode(), **options)
         self._router: zmq.Socket[bytes] = zmq.Context().socket(zmq.ROUTER)
         self._in_order = asyncio.Lock()
         # The path of a socket has a limit of about 100 bytes, which its name alone never reaches.

@@ -26,7 +26,18 @@ from ipykernel.ipkernel import IPythonKernel
 from jupyter_client.session import Session
 from traitlets import Type
 
-from . import frames, functions, jupyter, process, snapshots, streams, variables
+from . import (
+    frames,
+    functions,
+    jupyter,
+    packages,
+    patches,
+    process,
+    snapshots,
+    streams,
+    topics,
+    variables,
+)
 from .forks import Forks
 from .interrupts import Interrupts
 from .link import Link
@@ -94,6 +105,7 @@ class Kernel(IPythonKernel):
             case "variables":
                 return [variables.describe(*each) for each in variables.of(self.shell).items()]
             case "place":
+                packages.refresh()
                 self._prepare(question)
                 return snapshots.return_to(question["place"])
             case "load":
@@ -104,27 +116,31 @@ class Kernel(IPythonKernel):
     def _prepare(self, changes: dict[str, Any]) -> None:
         if "functions" in changes:
             functions.define(changes["functions"])
+        if "help" in changes:
+            topics.define(changes["help"])
         functions.install()
+        patches.set_builtins({"help": topics.help})
         self.shell.user_ns.setdefault("asyncio", asyncio)
         if (folders := changes.get("importPath", self._import_path)) != self._import_path:
             sys.path[:] = [it for it in sys.path if it not in self._import_path]
             sys.path.extend(it for it in folders if it not in sys.path)
-            self.shell.standard_path.extend(folders)
+            packages.standard_path.extend(folders)
             self._import_path = folders
 
     def _report(self) -> dict[str, Any]:
         shell = self.shell
-        result = "\n".join(filter(None, shell.results))
+        result = "\n".join(filter(None, [*shell.results, *shell.notes]))
         if len(result) > _MAX_RESULT:
             print(result)
             result = ""
         report = {
             "result": _valid(result),
             "images": shell.images,
+            "restart": shell.restart,
             # This request's task and the main thread are always there.
             "runsOn": len(asyncio.all_tasks()) > 1 or threading.active_count() > 1,
         }
-        shell.results, shell.images = [], []
+        shell.clear_results()
         if (names := list(variables.of(shell))) != self._names:
             self._names = names
             report["names"] = [_valid(name) for name in names]
@@ -158,7 +174,7 @@ def warm_up(shell: Shell) -> None:
         await run(shell, "1 / 0")
 
     asyncio.run(rehearse())
-    shell.results.clear()
+    shell.clear_results()
     shell.user_ns_hidden.update(shell.user_ns)
 
 
@@ -178,6 +194,7 @@ def run_forever(output: int, start: Callable[[], Coroutine[Any, Any, None]]) -> 
         faulthandler.enable(2, all_threads=False)
         loop = asyncio.new_event_loop()
         asyncio.set_event_loop(loop)
+        patches.set_kernel_loop(loop)
         loop.run_until_complete(start())
         while True:
             # A task that calls `sys.exit`, or stops the loop, must not end the kernel.

@@ -28,15 +28,19 @@ class Link(asyncio.Protocol):
         self._pending: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._received = bytearray()
 
-    async def call(self, function: str, tool: str, arguments: dict[str, Any]) -> Any:
+    async def call(
+        self, function: str, tool: str, arguments: dict[str, Any], part: object = None
+    ) -> Any:
         """The tool's value. Cancelling this cancels the call."""
         if os.getpid() != self._pid:
             raise ToolCallError(function, "UNAVAILABLE", "a subprocess cannot call tools")
         if asyncio.get_running_loop() is not self._loop:
-            there = self.call(function, tool, arguments)
+            there = self.call(function, tool, arguments, part)
             return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(there, self._loop))
         number = next(self._ids)
-        request = _encode_call(function, number, tool, arguments)
+        request = _encode_call(
+            function, {"call": number, "tool": tool, "arguments": arguments, "part": part}
+        )
         waiting = self._pending[number] = self._loop.create_future()
         self._gate.submit(number, request)
         del request
@@ -47,7 +51,8 @@ class Link(asyncio.Protocol):
                 self.send({"cancel": number})
         if error := reply.get("error"):
             raise ToolCallError(function, error["code"], error["message"])
-        value = reply["value"]
+        if isinstance(value := reply["value"], Result):
+            value.tool = tool
         return Results(value) if isinstance(value, list) else value
 
     def send(self, message: object) -> None:
@@ -81,14 +86,13 @@ class Link(asyncio.Protocol):
         self.send({"answer": question["question"], **outcome})
 
 
-def _encode_call(function: str, number: int, tool: str, arguments: dict[str, Any]) -> bytes:
+def _encode_call(function: str, call: dict[str, Any]) -> bytes:
     try:
         cwd = os.getcwd()
     except FileNotFoundError:
         cwd = None
     try:
-        call = {"call": number, "tool": tool, "arguments": arguments, "cwd": cwd}
-        payload = _ENCODER.encode(call).encode()
+        payload = _ENCODER.encode(call | {"cwd": cwd}).encode()
     except (TypeError, ValueError, RecursionError) as error:
         message = f"the arguments must be JSON data ({error})"
         raise ToolCallError(function, "INVALID_ARGS", message) from None

@@ -11,11 +11,13 @@ import functools
 import importlib
 import io
 import linecache
+import mmap
+import pkgutil
 import sys
 import types
 from typing import Any
 
-from . import functions
+from . import functions, sources
 
 try:
     from cloudpickle import Pickler as _Base
@@ -40,10 +42,15 @@ class Pickler(_Base):  # type: ignore[misc]
         kind = type(value)
         if issubclass(kind, io.IOBase) and kind not in (io.StringIO, io.BytesIO):
             raise TypeError("it holds a file")
-        if kind is types.ModuleType and value.__name__ in sys.modules:
+        if _is_mapped(value):
+            raise TypeError("it is mapped to a file, and a copy would not be")
+        if kind is types.ModuleType and (value.__name__ in sys.modules or sources.is_old(value)):
             return restore_module, (value.__name__, _submodules(value.__name__))
         if not is_definition(value):
             return NotImplemented
+        if sources.is_old(value) and "<" not in value.__qualname__:
+            # By its name, so that it comes back with the code that the project has then.
+            return pkgutil.resolve_name, (f"{value.__module__}:{value.__qualname__}",)
         if name := functions.name_of(value):
             return restore_tool, (name,)
         if self._names_definitions and _is_variable(value):
@@ -110,6 +117,14 @@ def _in_file(code: types.CodeType, file: str) -> types.CodeType:
 
 def _namespace() -> dict[str, Any]:
     return vars(sys.modules["__main__"])
+
+
+def _is_mapped(value: Any) -> bool:
+    """Whether a value is a NumPy array, or a view of one, over a file or shared memory."""
+    array = getattr(sys.modules.get("numpy"), "ndarray", ())
+    while issubclass(type(value), array):
+        value = value.base
+    return type(value.obj if type(value) is memoryview else value) is mmap.mmap
 
 
 def _is_variable(value: Any) -> bool:

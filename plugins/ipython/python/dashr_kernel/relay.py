@@ -34,6 +34,10 @@ _MAX_PIPE_BYTES = 1 << 20
 # Servers pass their own environment on to kernels.
 _SECRETS = ("JUPYTER_TOKEN", "JUPYTERHUB_API_TOKEN", "JPY_API_TOKEN")
 _GATEWAY_SECRETS = ("KG_AUTH_TOKEN", "EG_AUTH_TOKEN", "JUPYTER_GATEWAY_AUTH_TOKEN")
+# Nobody is there to close an editor or a pager, or to type a password.
+_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"} | dict.fromkeys(
+    ("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"), "true"
+)
 _MAIN = (
     "import sys; sys.path.insert(0, sys.argv[1]); import dashr_kernel.template; "
     "del sys.path[0]; dashr_kernel.template.main_of_worker(*sys.argv[1:])"
@@ -72,7 +76,8 @@ class Relay:
             stdout=their_output,
             stderr=their_output,
             pass_fds=theirs,
-            env={name: value for name, value in os.environ.items() if name not in hidden},
+            env={name: value for name, value in os.environ.items() if name not in hidden}
+            | _UNATTENDED,
             start_new_session=True,
         )
         for descriptor in (*theirs, their_output):

@@ -3,6 +3,8 @@
 from reprlib import recursive_repr
 from typing import Any
 
+from . import views
+
 
 class ToolCallError(Exception):
     """A tool call failed. `tool` names the function, and `code` the kind of failure."""
@@ -20,12 +22,16 @@ class ToolCallError(Exception):
 
 
 class Result(dict[str, Any]):
-    """A dict whose `repr` does not escape text of several lines."""
+    """A dict that prints in its tool's view, or else does not escape text of several lines."""
 
-    __slots__ = ()
+    # Only the outermost dict of a value has one.
+    __slots__ = ("tool",)
+    tool: str
 
     @recursive_repr("{...}")
     def __repr__(self) -> str:
+        if text := views.show(getattr(self, "tool", ""), self):
+            return text
         return "{" + ", ".join(f"{key!r}: {_show(value)}" for key, value in self.items()) + "}"
 
     def __missing__(self, key: object) -> Any:

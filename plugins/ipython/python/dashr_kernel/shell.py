@@ -18,12 +18,12 @@ from typing import Any
 from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.error import UsageError
-from IPython.core.inputtransformer2 import leading_indent
 from IPython.core.profiledir import ProfileDir
 from traitlets import Type
 from traitlets.config import Config
 
-from . import cells, commands, packages, tracebacks
+from . import cells, commands, packages, patches, reloading, sources, tracebacks
+from .results import Result
 
 CELL_PREFIX = "<cell "
 _IMAGE_TYPES = ("image/png", "image/jpeg")
@@ -57,14 +57,22 @@ class Shell(ZMQInteractiveShell):
     display_pub_class = Type(Publisher)
 
     def __init__(self, **options: Any) -> None:
-        # The value or the traceback of the current cell.
-        self.results: list[str] = []
-        self.images: list[str] = []
+        self.clear_results()
         self.interrupted = False
         self.hides_value = False
-        # `sys.path` before any cell changed it.
-        self.standard_path: list[str] = []
+        self._cell_builtins: dict[str, object] = {}
         super().__init__(**options)
+        self._reloader = reloading.Reloader(self.user_ns, self._note)
+
+    def clear_results(self) -> None:
+        """Forgets what the last cell gave."""
+        # Its value or its traceback.
+        self.results: list[str] = []
+        self.images: list[str] = []
+        # What the model must know of the code that it ran, each once and in order.
+        self.notes: dict[str, None] = {}
+        # The argument of its `%restart`.
+        self.restart: str | None = None
 
     def transform_cell(self, raw_cell: str) -> str:
         """Plain Python runs as it was typed. IPython would tokenize it, which is slow."""
@@ -83,36 +91,52 @@ class Shell(ZMQInteractiveShell):
         """Runs a parsed cell, and says whether it raised."""
         if not nodelist:
             return False
+        values: list[Any] = []
         # A magic can run a cell within a cell.
-        outer = self.user_ns.get(cells.VALUE)
+        outer = self._cell_builtins
+        self._cell_builtins = {cells.VALUES: values, cells.BEFORE: partial(self._before, nodelist)}
+        patches.set_builtins(self._cell_builtins)
         try:
             module = cells.rewrite(nodelist, hide_last_value=self.hides_value)
             with compiler.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
                 code = compiler(module, cell_name, "exec")
-            await self.run_user_code(code)
+            await self.run_user_code(code, values)
         except BaseException as error:
             result.error_in_exec = error
             self.showtraceback()
             return True
         finally:
-            self.user_ns[cells.VALUE] = outer
+            values.clear()
+            self._reloader.after()
+            self._cell_builtins = outer
+            patches.set_builtins(outer)
         return False
 
-    async def run_user_code(self, code: Any) -> None:
+    async def run_user_code(self, code: Any, values: list[Any]) -> None:
         """Everything beneath this frame may be interrupted."""
-        values: list[Any] = []
-        self.user_ns[cells.VALUE] = values
         running = eval(code, self.user_ns)
         if code.co_flags & inspect.CO_COROUTINE:
             await running
         value = None
         for each in values:
             value = await each if _was_left_unawaited(each) else each
-        if isinstance(value, str) and "\n" in value:
-            self.results.append(value)
+        if isinstance(value, Result) or (isinstance(value, str) and "\n" in value):
+            self.results.append(str(value))
         elif value is not None:
             assert self.display_formatter is not None
             self.results.append(self.take_image_or_text(self.display_formatter.format(value)[0]))
+
+    def _before(self, statements: list[ast.stmt], index: int) -> None:
+        statement = statements[index]
+        may_import = index == 0 or not isinstance(statement, ast.Assign | ast.Expr)
+        if may_import and (old := ", ".join(packages.refresh())):
+            self._note(
+                f"{old} changed on disk, and the old code is still loaded. {reloading.RESTART}"
+            )
+        self._reloader.before(statement)
+
+    def _note(self, text: str) -> None:
+        self.notes[f"[{text}]"] = None
 
     def take_image_or_text(self, bundle: dict[str, Any]) -> str:
         """Keeps the image of a MIME bundle, or else returns its text."""
@@ -157,11 +181,20 @@ class Shell(ZMQInteractiveShell):
         print(strg.get("text/plain", "") if isinstance(strg, dict) else strg)
 
     def init_environment(self) -> None:
-        """Programs get no pager, and are not told to use colour."""
-        os.environ.update(PAGER="cat", GIT_PAGER="cat")
-        # Matplotlib reads this from `os.environ`. Subprocesses, which may lack the backend, do not.
-        os.environ["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
-        os.unsetenv("MPLBACKEND")
+        """ipykernel's would tell every program to use colour, and its backend for figures."""
+
+    def init_user_ns(self) -> None:
+        """`%reset` comes here too."""
+        super().init_user_ns()
+        self.user_ns["asyncio"] = self.user_ns_hidden["asyncio"] = asyncio
+
+    def restart_magic(self, line: str) -> None:
+        """`%restart [ENVIRONMENT]` starts a new kernel with the same variables, once this cell ends.
+
+        ENVIRONMENT is the folder of a Python environment for it to run in, or `own`.
+        """
+        place = line.strip().strip("'\"")
+        self.restart = place if place in ("", "own") else os.path.abspath(os.path.expanduser(place))
 
 
 def create(scratch: Path) -> Shell:
@@ -183,35 +216,34 @@ def create(scratch: Path) -> Shell:
         profile_dir=ProfileDir.create_profile_dir(str(folder)),
         compiler_class=Compiler,
     )
-    # By this key, tqdm and others would take the kernel for a notebook that can show widgets.
-    shell.config.pop("IPKernelApp", None)
+    patches.adapt_shell(shell)
     assert shell.display_formatter is not None
     shell.display_formatter.active_types = ["text/plain", "text/markdown", *_IMAGE_TYPES]
-    cleanups = shell.input_transformers_cleanup
-    cleanups[cleanups.index(leading_indent)] = _dedent_if_indented
     shell.register_magic_function(packages.pip, "line", "pip")
+    shell.register_magic_function(shell.restart_magic, "line", "restart")
     for interpreter in ("bash", "sh"):
         shell.register_magic_function(_script_magic(shell, interpreter), "cell", interpreter)
-    shell.user_ns["asyncio"] = shell.user_ns_hidden["asyncio"] = asyncio
-    os.system = commands.system  # type: ignore[assignment]
     warnings.filterwarnings("always", "coroutine .* was never awaited", RuntimeWarning)
     warnings.filterwarnings("ignore", module=cells.TRIAL)
-    warnings.formatwarning = _format_warning
     return shell
 
 
-def settle(shell: Shell) -> None:
-    """Hands the interpreter over to cells, once all that we need has been imported."""
+def hand_over(matplotlib_folder: Path | None) -> None:
+    """Readies the interpreter for cells, once all that we need has been imported."""
     # Last on the path, so that a file of the workspace cannot shadow a module of ours.
     sys.path.append("")
-    shell.standard_path = list(sys.path)
+    packages.standard_path[:] = sys.path
     sys.argv = [""]
     sys.dont_write_bytecode = True
-
-
-def _dedent_if_indented(lines: list[str]) -> list[str]:
-    """Dedenting also empties each line of only spaces, in a string or a `%%writefile` too."""
-    return list(leading_indent(lines)) if lines and lines[0].startswith((" ", "\t")) else lines
+    sources.forget_loaded()
+    patches.replace_system(commands.system)
+    patches.format_warnings_with(_format_warning)
+    patches.allow_nested_loops()
+    patches.fork_process_pools()
+    variables = {"MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+    if matplotlib_folder and "MPLCONFIGDIR" not in os.environ:
+        variables["MPLCONFIGDIR"] = str(matplotlib_folder)
+    patches.import_matplotlib_with(variables)
 
 
 def _format_warning(

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from . import frames, variables
+from . import frames, libraries, packages, variables
 from .pickling import Pickler, is_definition
 from .shell import Shell
 
@@ -32,9 +32,18 @@ _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _unchanged: dict[str, tuple[object, dict[str, Any]]] = {}
 
 
+# A pickle names functions of cloudpickle, which the project may have in another version.
+_with_own_cloudpickle = libraries.own_copies({"cloudpickle"})
+
+
+class _TooLargeError(Exception):
+    """A value is over the cap."""
+
+
+@_with_own_cloudpickle
 def write(shell: Shell, channel: socket.socket) -> None:
     """Sends the variables that the launcher asks for, definitions first."""
-    _send_message(channel, {"type": "hello", "place": _place(shell)})
+    _send_message(channel, {"type": "hello", "place": _place()})
     request = frames.receive(channel)
     wanted, stored = request["names"], set(request["files"])
     saving = variables.of(shell)
@@ -57,6 +66,7 @@ def write(shell: Shell, channel: socket.socket) -> None:
     _send_message(channel, {"type": "done"})
 
 
+@_with_own_cloudpickle
 def load(shell: Shell, name: str, content: dict[str, Any], folder: str) -> None:
     """Restores one variable."""
     if content.get("python", _PYTHON) != _PYTHON:
@@ -67,7 +77,9 @@ def load(shell: Shell, name: str, content: dict[str, Any], folder: str) -> None:
         value = pickle.loads(base64.b64decode(content["inline"]))
     elif content.get("text"):
         path = os.path.join(folder, content["file"])
-        with open(path, encoding="utf-8-sig", errors="replace") as text:
+        # DASHR 0.1.0 kept the file as it was given, and translated its line ends here.
+        newline = "" if content.get("decoded") else None
+        with open(path, encoding="utf-8-sig", errors="replace", newline=newline) as text:
             value = text.read()
     else:
         with open(os.path.join(folder, content["file"]), "rb") as file:
@@ -94,11 +106,11 @@ def return_to(place: dict[str, Any]) -> str | None:
     return None
 
 
-def _place(shell: Shell) -> dict[str, Any]:
+def _place() -> dict[str, Any]:
     cwd = None
     with contextlib.suppress(OSError):
         cwd = os.getcwd()
-    added = [it for it in sys.path if isinstance(it, str) and it not in shell.standard_path]
+    added = [it for it in sys.path if isinstance(it, str) and it not in packages.standard_path]
     return {"cwd": cwd, "path": added}
 
 
@@ -109,6 +121,8 @@ def _save(value: object, channel: socket.socket, stored: set[str], request: Any)
     try:
         pickler = Pickler(_Sink(measure.take), value, alone=alone)
         pickler.dump(value)
+    except _TooLargeError as error:
+        return {"error": str(error), "tooLarge": True}
     except BaseException as error:
         return {"error": (str(error) or type(error).__name__)[:200]}
     content: dict[str, Any] = {"python": _PYTHON} if pickler.has_code else {}
@@ -162,7 +176,7 @@ class _Measure:
     def take(self, data: memoryview) -> None:
         self.size += len(data)
         if self.size > self._limit:
-            raise ValueError(f"it is over the cap of {self._limit:,} bytes")
+            raise _TooLargeError(f"it is over the cap of {self._limit:,} bytes")
         if self.size <= _MAX_INLINE_BYTES:
             self.head.write(data)
         signal.alarm(_STALL_SECONDS)

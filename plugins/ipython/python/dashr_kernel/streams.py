@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any
 
+from . import patches
 from .process import libc
 
 _streams: dict[int, io.TextIOWrapper] = {}
@@ -26,12 +27,10 @@ def attach(pipe: int) -> None:
         os.dup2(pipe, descriptor)
     os.close(pipe)
     for stream in _streams.values():
-        # In a live fork, a thread that is gone may hold the buffer's lock. This makes a new one,
-        # and keeps the stream that log handlers refer to.
         with contextlib.suppress(ValueError, AttributeError):
             buffer = stream.buffer
             assert isinstance(buffer, io.BufferedWriter)
-            io.BufferedWriter.__init__(buffer, buffer.raw)
+            patches.renew_lock(buffer)
     restore()
 
 

@@ -1,14 +1,16 @@
 """The template: one process that imports everything once, and forks a kernel on request."""
 
 import gc
+import json
 import os
 import signal
 import socket
-import sys
 from pathlib import Path
 
+from . import libraries, patches, sources
 
-def main(scratch: str, layer: str) -> None:
+
+def main(settings: str) -> None:
     """Serves requests on stdin, which is a socket, until the launcher closes it."""
     # Collecting during the imports would only scatter the pages that kernels share.
     gc.disable()
@@ -16,14 +18,8 @@ def main(scratch: str, layer: str) -> None:
     requests = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
-
-    _import_ipykernel_without_debugpy()
-    from . import kernel, packages, process, shell
-
-    the_shell = shell.create(Path(scratch))
-    kernel.warm_up(the_shell)
-    packages.add_layer(Path(layer), Path(scratch))
-    shell.settle(the_shell)
+    _prepare(**json.loads(settings))
+    from . import kernel, process
 
     process.set_name("dashr-template")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -40,16 +36,21 @@ def main(scratch: str, layer: str) -> None:
 
 def main_of_worker(folder: str, *descriptors: str) -> None:
     """On a Jupyter Server's machine each kernel is a process of its own, with no template."""
-    _import_ipykernel_without_debugpy()
+    patches.import_ipykernel_without_debugpy()
     from . import worker
 
+    sources.load_through(Path(folder, "bytecode"))
     worker.main(folder, *descriptors)
 
 
-def _import_ipykernel_without_debugpy() -> None:
-    """The debugger is never used, and would double the time to start."""
-    sys.modules["debugpy"] = sys.modules["debugpy.server"] = None  # type: ignore[assignment]
-    try:
-        import ipykernel.debugger  # noqa: F401
-    finally:
-        del sys.modules["debugpy"], sys.modules["debugpy.server"]
+def _prepare(scratch: str, cache: str, layers: str, own: str, is_project: bool) -> None:
+    sources.load_through(Path(cache, "bytecode"))
+    with libraries.only_own(own):
+        patches.import_ipykernel_without_debugpy()
+        from . import kernel, packages, shell
+
+        kernel.warm_up(shell.create(Path(scratch)))
+    packages.arrange(own, Path(layers), is_project=is_project)
+    # Matplotlib warns if it cannot keep its list of fonts in the home folder.
+    fonts = Path(cache, "matplotlib")
+    shell.hand_over(fonts if packages.can_write(fonts) else Path(scratch, "matplotlib"))

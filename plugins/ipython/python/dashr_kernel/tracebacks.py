@@ -3,12 +3,13 @@
 import asyncio
 import itertools
 import os
+import re
 import traceback
 
 import ipykernel
 import IPython
 
-from . import commands
+from . import commands, missing
 
 _OURS = tuple(
     os.path.dirname(str(file)) + os.sep for file in (__file__, IPython.__file__, ipykernel.__file__)
@@ -29,7 +30,7 @@ def describe(error: BaseException, *, interrupted: bool = False) -> str:
 
 def is_ours(filename: str) -> bool:
     """Whether a file is of the machinery that runs cells."""
-    return filename.startswith((*_OURS, _ASYNCIO))
+    return filename.startswith((*_OURS, _ASYNCIO, "<frozen importlib"))
 
 
 def _deepest(error: BaseException) -> BaseException:
@@ -51,21 +52,14 @@ def _hide_our_frames(report: traceback.TracebackException) -> None:
 
 def _remedy(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError):
-        package = (error.name or "NAME").partition(".")[0]
-        return (
-            "Call `ipython` again. Use the standard library, or begin the cell with "
-            f"`%pip install {package}` (its name on PyPI may differ). Run a project's own code in "
-            "its own environment, through the shell."
-        )
-    if type(error) is RuntimeError and ("running event loop" in str(error) or _is_nested(error)):
-        return "A cell already runs in an event loop: write `await f()`, not `asyncio.run(f())`."
+        return missing.remedy(error.name) if error.name else ""
+    if type(error) is RuntimeError and re.search(
+        "running event loop|[Aa]lready running", str(error)
+    ):
+        return "A cell already runs in an event loop: `await` the async form, or use `asyncio.to_thread`."
     if isinstance(error, SyntaxError) and error.msg == "incomplete input":
         # Small models leave a quote unescaped, and the server then closes the JSON string there.
         return "The cell stops short. If a `\"` in it ended the JSON string, use `'` instead."
     if type(error) in (TypeError, AttributeError) and "'coroutine'" in str(error):
         return "An `await` is missing: write `(await f(...))[key]`, or assign `await f(...)` first."
     return ""
-
-
-def _is_nested(error: RuntimeError) -> bool:
-    return "loop is already running" in str(error)

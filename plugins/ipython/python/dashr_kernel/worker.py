@@ -51,9 +51,8 @@ def main(folder: str, *descriptors: str) -> NoReturn:
     for each in sockets:
         each.set_inheritable(False)
     os.register_at_fork(after_in_child=partial(process.blank, cells.fileno()))
-    the_shell = shell.create(Path(folder))
-    kernel.warm_up(the_shell)
-    shell.settle(the_shell)
+    kernel.warm_up(shell.create(Path(folder)))
+    shell.hand_over(matplotlib_folder=None)
 
     async def start() -> None:
         runner = kernel.Kernel.instance(session=Session())

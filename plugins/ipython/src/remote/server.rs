@@ -6,9 +6,9 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use dashr_sdk::prelude::*;
-use dashr_sdk::text;
+use dashr_sdk::{http, text};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use reqwest::{Certificate, Client, Method, RequestBuilder, Response, Upgraded, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, Method, RequestBuilder, Response, Upgraded};
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;
 use url::Url;
@@ -17,7 +17,6 @@ use uuid::Uuid;
 use super::mask::Mask;
 use crate::inventory;
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 /// A gateway may have to schedule a pod, and pull its image.
 pub const START_LIMIT: Duration = Duration::from_secs(300);
@@ -141,17 +140,7 @@ impl Server {
     }
 
     async fn build_client(&self) -> Result<Client> {
-        // This fails only if a provider is installed already.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange")]
-        drop(rustls::crypto::ring::default_provider().install_default());
-        let mut builder = Client::builder()
-            .user_agent(concat!("dashr/", env!("CARGO_PKG_VERSION")))
-            .default_headers(self.headers.clone())
-            .connect_timeout(CONNECT_LIMIT)
-            // A WebSocket begins as HTTP/1.1.
-            .http1_only()
-            // A redirect would take the token to a host that the user never named.
-            .redirect(redirect::Policy::none());
+        let mut authorities = None;
         if let Some(path) = &self.ca_file {
             let mistake = |what: &str| {
                 Code::Config.error(format!("{path} {what}; set `jupyter.ca_file` to a PEM file"))
@@ -160,10 +149,14 @@ impl Server {
                 std::fs::read(path).map_err(|it| mistake(&format!("is unreadable ({it})")))?;
             let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
             let found = Certificate::from_pem_bundle(pem).ok().filter(|it| !it.is_empty());
-            builder = builder.tls_certs_only(found.ok_or_else(|| mistake("holds no certificate"))?);
+            authorities = Some(found.ok_or_else(|| mistake("holds no certificate"))?);
         }
-        // Loading the system's certificates is slow.
-        tokio::task::spawn_blocking(|| builder.build()).await?.map_err(|it| self.unreachable(it))
+        let adjust = |builder: ClientBuilder| {
+            // A WebSocket begins as HTTP/1.1.
+            let builder = builder.default_headers(self.headers.clone()).http1_only();
+            authorities.into_iter().fold(builder, ClientBuilder::tls_certs_only)
+        };
+        http::client(&self.url, adjust).await
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use dashr_sdk::Latch;
 use dashr_sdk::prelude::*;
 use dashr_sdk::user::Notice;
 use tokio::sync::oneshot;
@@ -27,8 +28,8 @@ pub struct ServerKernel {
     pub patience: Duration,
     /// Fired when the kernel is no longer wanted.
     pub unwanted: Cancel,
-    /// We fire it if the kernel goes through no fault of a cell.
-    pub lost: Cancel,
+    /// We set it if the kernel goes through no fault of a cell.
+    pub lost: Latch,
 }
 
 /// What outlasts a connection.
@@ -58,7 +59,7 @@ impl ServerKernel {
             drop(started.send(outcome));
             if has_begun {
                 self.keep_up(&mut line).await;
-                self.lost.cancel();
+                self.lost.set();
             }
         };
         drop(self.unwanted.run(living).await);

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use dashr_sdk::Latch;
 use dashr_sdk::agents::Agent;
+use dashr_sdk::credentials::Credentials;
 use dashr_sdk::host::Host;
 use dashr_sdk::kernels::Finding;
 use dashr_sdk::prelude::*;
@@ -62,18 +64,23 @@ impl Servers {
         };
         let workspace = host.paths().await?.workspace;
         let ca_file = config.ca_file.map(|file| workspace.join(file));
-        let mut members = Vec::new();
+        let (mut members, mut tokens) = (Vec::new(), Vec::new());
         for url in urls {
             let (url, own_token) = address::parse(&url)?;
             let token = own_token.as_deref().or(shared_token.as_deref());
             let token = token.map(str::trim).filter(|it| !it.is_empty());
-            if let Some(token) = token {
-                refuse_exposure(&*sandbox, token).await?;
-            }
+            tokens.extend(token.map(str::to_owned));
             let server = Arc::new(Server::new(url, token, config.kernel.clone(), ca_file.clone())?);
             let starts = Semaphore::new(STARTS_PER_SERVER);
             members.push(Member { server, starts, failed_at: Mutex::default() });
         }
+        for token in &tokens {
+            refuse_exposure(&*sandbox, token).await?;
+        }
+        let conceal = |tokens, ctx: Context, credentials: Handle<dyn Credentials>| async move {
+            credentials.conceal(&ctx, tokens).await.map(drop)
+        };
+        ctx.whenever(tokens, conceal).await?;
         Ok(Self {
             ctx: ctx.clone(),
             sandbox,
@@ -155,7 +162,7 @@ impl Source for Servers {
                 server: member.server.clone(),
                 patience: self.patience,
                 unwanted: self.closed.child(),
-                lost: Cancel::new(),
+                lost: Latch::new(),
             };
             Worker::start(agent, &self.workspace, server_kernel, &self.kernels).await
         })
@@ -179,8 +186,8 @@ impl Source for Servers {
         }
     }
 
-    async fn describe(&self, agent: &Agent) -> String {
-        format!(
+    async fn describe(&self, agent: &Agent) -> Result<String> {
+        Ok(format!(
             "Your kernel runs on another machine, the Jupyter Server at {}, with that machine's \
              packages and outside the sandbox. `open`, imports, `%cd`, `%pip`, `!cmd` and `%%bash` \
              act there. The workspace is not there: `read`, `write`, `bash` and the other \
@@ -188,7 +195,7 @@ impl Source for Servers {
              content through a variable. A fork gets copies of the variables that can be pickled, \
              and a child may run on a different machine.",
             self.members[self.place(agent)].server.url
-        )
+        ))
     }
 
     async fn prepare(&self) -> Result<String> {
@@ -199,7 +206,7 @@ impl Source for Servers {
         Ok(ready.join(", "))
     }
 
-    async fn health(&self) -> Vec<Finding> {
+    async fn health(&self) -> Result<Vec<Finding>> {
         let findings = self.members.iter().map(|Member { server, .. }| async move {
             match server.spec().await {
                 Ok(spec) => {
@@ -211,7 +218,7 @@ impl Source for Servers {
                 }
             }
         });
-        futures::future::join_all(findings).await
+        Ok(futures::future::join_all(findings).await)
     }
 }
 

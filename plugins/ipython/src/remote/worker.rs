@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use dashr_sdk::CancelGuard;
 use dashr_sdk::agents::Agent;
 use dashr_sdk::prelude::*;
+use dashr_sdk::{CancelGuard, Latch};
 use futures::StreamExt;
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
@@ -37,8 +37,8 @@ const MAX_IMPORT_BYTES: u64 = 16 << 20;
 
 /// Dropping it shuts its kernel down.
 pub struct Worker {
-    /// Fires if the server, or the way to it, is why the worker is gone.
-    pub lost: Cancel,
+    /// Set if the server, or the way to it, is why the worker is gone.
+    pub lost: Latch,
     /// Its private folder, on its own machine.
     pub folder: Utf8PathBuf,
     near: Near,
@@ -127,7 +127,7 @@ impl Worker {
             echoed.await;
         };
         if timeout(ROUND_TRIP_LIMIT, round_trip).await.is_err() {
-            self.lost.cancel();
+            self.lost.set();
         }
     }
 
