@@ -1,5 +1,6 @@
 //! The part of the system prompt that teaches RLM mode.
 //!
+//! Every request pays for it, so it teaches what most tasks need and leaves the rest to `help`.
 //! Models do what a prompt shows and little else, so each part has an example, and a test runs
 //! them all. The first part says early that `ipython` is the only direct call, because models
 //! otherwise take the catalog for their list of tools.
@@ -12,9 +13,8 @@ const ORDER: i32 = 100;
 const BASICS: &str = include_str!("../prompt/basics.md");
 
 /// Each further part, and the tools without which it would mislead.
-const PARTS: [(&str, &[&str]); 5] = [
-    (include_str!("../prompt/files.md"), &["grep", "edit", "glob", "read"]),
-    (include_str!("../prompt/shell.md"), &["bash", "job_output"]),
+const PARTS: [(&str, &[&str]); 4] = [
+    (include_str!("../prompt/files.md"), &["grep", "edit", "glob", "read", "bash"]),
     (include_str!("../prompt/query.md"), &["llm_query"]),
     (include_str!("../prompt/agents.md"), &["rlm"]),
     (include_str!("../prompt/recall.md"), &["recall"]),
@@ -30,7 +30,7 @@ async fn control_prompt(ctx: Context) -> Result<()> {
 
 async fn text(tools: Handle<dyn Tools>, scope: Scope) -> Result<String> {
     let specs = tools.list(&scope).await?;
-    let exists = |name: &&str| specs.iter().any(|spec| spec.name == *name);
+    let exists = |name: &&str| specs.iter().any(|spec| spec.name == *name && !spec.unlisted);
     let mut parts = vec![BASICS.to_owned()];
     let direct = tools
         .wire(&scope)
@@ -48,5 +48,5 @@ async fn text(tools: Handle<dyn Tools>, scope: Scope) -> Result<String> {
             .filter(|(_, needs)| needs.iter().all(exists))
             .map(|(text, _)| (*text).to_owned()),
     );
-    Ok(parts.join("\n"))
+    Ok(parts.concat())
 }

@@ -1,17 +1,35 @@
 //! A function in a line or a few: its signature, its purpose, and what its arguments mean.
 
 use dashr_sdk::kernels::{self, Parameter, function_name};
-use dashr_sdk::prelude::*;
 use dashr_sdk::tools::Spec;
 
-pub fn render(specs: &[Arc<Spec>]) -> String {
-    let mut lines: Vec<_> = specs.iter().filter(|it| !it.name_only).map(|it| entry(it)).collect();
-    let names: Vec<_> =
-        specs.iter().filter(|it| it.name_only).map(|it| function_name(it)).collect();
-    if !names.is_empty() {
+use crate::topics;
+
+pub fn render(specs: &[&Spec]) -> String {
+    let (named, whole): (Vec<&Spec>, Vec<&Spec>) = specs.iter().partition(|it| it.name_only);
+    let mut lines: Vec<_> = whole.into_iter().map(entry).collect();
+    if !named.is_empty() {
+        let names: Vec<_> = named.into_iter().map(function_name).collect();
         lines.push(format!("Read `help(f)` before you call these: {}", names.join(", ")));
     }
     lines.join("\n")
+}
+
+/// The same, but a tool that has a topic is only named there.
+pub fn render_by_topic(specs: &[&Spec]) -> String {
+    let (by_topic, whole): (Vec<&Spec>, Vec<&Spec>) =
+        specs.iter().partition(|it| topics::of(&it.name).is_some());
+    let line = |(topic, stands_alone): (&str, bool)| {
+        let its = by_topic.iter().filter(|spec| topics::of(&spec.name) == Some(topic));
+        match its.map(|spec| function_name(spec)).collect::<Vec<_>>() {
+            names if names.is_empty() => stands_alone.then(|| topic.to_owned()),
+            names => Some(format!("{topic}: {}", names.join(" "))),
+        }
+    };
+    let topics: Vec<_> = topics::all().filter_map(line).collect();
+    let more =
+        "The rest, by topic; `help(\"agents\")` and the like give signatures and examples.\n";
+    format!("{}\n{more}{}", render(&whole), topics.join("; "))
 }
 
 fn entry(spec: &Spec) -> String {
@@ -52,6 +70,8 @@ fn first_paragraph(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use dashr_sdk::prelude::json;
+
     use super::*;
 
     #[test]
