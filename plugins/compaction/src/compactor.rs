@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use dashr_sdk::Latch;
 use dashr_sdk::agents::events::{Started, Step};
 use dashr_sdk::agents::records::AssistantMessage;
 use dashr_sdk::agents::{Agent, Agents};
@@ -199,16 +200,16 @@ impl Compaction for Compactor {
         cancel: Cancel,
     ) -> Result<Gauge> {
         // The callback only holds the agent between turns, as it cannot borrow from this call.
-        let (reserved, done) = (Cancel::new(), Cancel::new());
+        let (reserved, done) = (Latch::new(), Latch::new());
         let hold =
             Callback::with((reserved.clone(), done.clone()), |(reserved, done), ()| async move {
-                reserved.cancel();
-                done.cancelled().await;
+                reserved.set();
+                done.wait().await;
                 Ok(())
             });
         let work = async {
             let _done = done.guard();
-            cancel.run(reserved.cancelled()).await?;
+            cancel.run(reserved.wait()).await?;
             let model = self.agents.state(&agent.id).await?.model;
             let job = Job { compactor: self, agent, model: &model, cancel: &cancel };
             job.run(Reason::Demand(instructions.as_deref().unwrap_or_default())).await

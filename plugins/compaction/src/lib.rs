@@ -17,7 +17,7 @@ use dashr_sdk::commands::{Command, Commands, Invocation};
 use dashr_sdk::compaction::Compaction;
 use dashr_sdk::llm::Llm;
 use dashr_sdk::prelude::*;
-use dashr_sdk::tools::{Call, Tool, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Tool, Tools};
 
 use crate::compactor::Compactor;
 
@@ -81,7 +81,8 @@ async fn compaction(ctx: Context, config: Config) -> Result<()> {
         return Err(Code::Config.error(message));
     }
     let compactor = Compactor::start(&ctx, config).await?;
-    let tool = Tool::typed("compact", DESCRIPTION, compactor.clone(), demand);
+    let tool =
+        Tool::typed("compact", DESCRIPTION, compactor.clone(), demand).doing(&[SideEffect::Loop]);
     ctx.service::<dyn Tools>().await?.register(&ctx.ordered(40), tool).await?;
     let run = Callback::with(compactor.clone(), command);
     let command = Command::new("compact", "Summarise the older part of the conversation", run);

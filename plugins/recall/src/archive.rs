@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
-use dashr_sdk::agents::records::CallResult;
+use dashr_sdk::agents::records::{AssistantMessage, CallResult};
 use dashr_sdk::compaction::{Summarised, transcribe};
 use dashr_sdk::message::{Message, Role};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Logged, Query, Record, Session};
+use dashr_sdk::text;
 use dashr_sdk::tools::{FileOp, NestedCall};
 
 use crate::words::{Bag, Splitter};
@@ -16,6 +17,7 @@ pub const CHANGED: &str = "changed ";
 pub const READ: &str = "read ";
 /// A cell can make many thousands of calls, so their events are read a batch at a time.
 const BATCH: usize = 1_000;
+const MAX_CALL: usize = 200;
 
 /// The messages in their order on the surface, then the files.
 #[derive(Default)]
@@ -38,6 +40,8 @@ pub enum Bucket {
     AssistantResponses,
     ToolResults,
     FileOps,
+    // A trunk has these among the tool results.
+    Summaries,
 }
 
 impl Archive {
@@ -99,6 +103,7 @@ impl Bucket {
             Self::AssistantResponses => "assistant_responses",
             Self::ToolResults => "tool_results",
             Self::FileOps => "file_ops",
+            Self::Summaries => "summaries",
         }
     }
 
@@ -109,6 +114,17 @@ impl Bucket {
             _ => Self::ToolResults,
         }
     }
+}
+
+/// The start of the call that the result at `seq` answers.
+pub async fn call_behind(session: &dyn Session, seq: u64) -> Result<Option<String>> {
+    let message = |events: Vec<Logged>| events.into_iter().next()?.entry.message;
+    let result = message(session.read(Query::new().with_seqs(vec![seq])).await?);
+    let Some(id) = result.and_then(|result| result.call_id.clone()) else { return Ok(None) };
+    let latest = Query::of::<AssistantMessage>().with_before(seq).with_limit(1).with_newest(true);
+    let reply = message(session.read(latest).await?);
+    let call = reply.as_ref().and_then(|reply| reply.calls().find(|call| call.id == id));
+    Ok(call.map(|call| text::headline(&format!("{}({})", call.name, call.arguments), MAX_CALL)))
 }
 
 /// The events behind these nodes. A pruned copy or a tagged summary leads back to what it copied.

@@ -15,7 +15,7 @@ pub const PRUNED: usize = 0;
 
 pub struct ArchiveCache {
     ctx: Context,
-    session: Handle<dyn Session>,
+    pub session: Handle<dyn Session>,
     trunks: Trunks,
     memory: Arc<Semaphore>,
     /// The Nth summary of the log is `ctx-N`, so a tag never changes its meaning.
@@ -51,6 +51,11 @@ impl ArchiveCache {
             self.slots.push(Slot { stamp, nodes: event.entry.sources, loaded: None });
         }
         Ok(self.slots.last().map(|slot| (self.slots.len(), slot.stamp.seq)))
+    }
+
+    /// The seq of each summary, in order.
+    pub fn summaries(&self) -> Vec<u64> {
+        self.slots.iter().map(|slot| slot.stamp.seq).collect()
     }
 
     pub fn count(&self) -> usize {

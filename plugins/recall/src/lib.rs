@@ -20,7 +20,7 @@ use dashr_sdk::commands::{Command, Commands};
 use dashr_sdk::compaction::{Compacted, Pruning};
 use dashr_sdk::output::MAX_BYTES;
 use dashr_sdk::prelude::*;
-use dashr_sdk::tools::{Call, Output, Spec, Tool, Tools};
+use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -76,7 +76,8 @@ async fn recall(ctx: Context, config: Config) -> Result<()> {
         Ok(call.map(|call| format!("{call}(seq={}) has them", event.seq)))
     })
     .await?;
-    let spec = Spec::typed::<Args, Page>(NAME, DESCRIPTION);
+    let spec =
+        Spec::typed::<Args, Page>(NAME, DESCRIPTION).doing(&[SideEffect::Read, SideEffect::Loop]);
     let tool = Tool::new(spec, Callback::with(this.clone(), Recall::run)).concurrent();
     this.tools.register(&ctx.ordered(40), tool).await?;
     let run = Callback::with(this, command::run);

@@ -7,7 +7,7 @@ use dashr_sdk::text;
 use regex::{Regex, RegexBuilder};
 use tokio::task::spawn_blocking;
 
-use crate::archive::{Archive, Bucket, Item};
+use crate::archive::{self, Archive, Bucket, Item};
 use crate::archive_cache::{ArchiveCache, PRUNED};
 use crate::rank::{Overlap, Ranking};
 use crate::tag;
@@ -19,6 +19,7 @@ const MAX_QUERY_WORDS: usize = 512;
 const SECOND_LOOK: usize = 50;
 
 #[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Args {
     pub tag: Option<String>,
     /// Words to rank by.
@@ -47,6 +48,9 @@ pub struct Entry {
     seq: u64,
     #[schemars(with = "String")]
     bucket: Bucket,
+    /// The call that gave a tool result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    call: Option<String>,
     pub text: String,
 }
 
@@ -57,6 +61,7 @@ struct Search {
     seq: Option<u64>,
     pattern: Option<Regex>,
     ranking: Ranking,
+    summaries: Vec<u64>,
     hits: Vec<Hit>,
     nearest_seq: Option<u64>,
 }
@@ -64,6 +69,7 @@ struct Search {
 struct Hit {
     archive: usize,
     item: usize,
+    bucket: Bucket,
     overlap: Overlap,
     score: f32,
 }
@@ -72,13 +78,20 @@ struct Hit {
 pub async fn find(cache: &mut ArchiveCache, args: Args, max_bytes: usize) -> Result<Page> {
     cache.refresh_pruned().await?;
     cache.refresh().await?;
-    let mut search = Search::new(&args)?;
+    let mut search = Search { summaries: cache.summaries(), ..Search::new(&args)? };
     for number in archives(given(&args.tag), cache.count())? {
         let archive = cache.open(number).await?;
         search = spawn_blocking(move || search.scan(number, &archive)).await?;
     }
     search.check_seq()?;
-    let hits = search.ranked(cache).await?;
+    let is_a_search = search.pattern.is_some() || !search.ranking.words.is_empty();
+    let mut hits = search.ranked(cache).await?;
+    if is_a_search && args.bucket.is_none() {
+        // Each summary repeats the one before, and none says more than its originals.
+        let summaries: Vec<_> =
+            hits.extract_if(.., |hit| hit.bucket == Bucket::Summaries).collect();
+        hits.extend(summaries.into_iter().take(1));
+    }
     let (offset, total) = (args.offset.unwrap_or(0), hits.len());
     if offset > total {
         let message = format!("offset {offset} is past the {total} entries that match");
@@ -87,13 +100,17 @@ pub async fn find(cache: &mut ArchiveCache, args: Args, max_bytes: usize) -> Res
     let (mut entries, mut bytes) = (Vec::new(), 0);
     for hit in hits.iter().skip(offset).take(args.limit.unwrap_or(DEFAULT_LIMIT)) {
         let archive = cache.open(hit.archive).await?;
-        let Item { seq, bucket, text } = archive.items[hit.item].clone();
+        let Item { seq, text, .. } = archive.items[hit.item].clone();
         bytes += text.len();
         if bytes > max_bytes && !entries.is_empty() {
             break;
         }
         let tag = (hit.archive != PRUNED).then(|| tag::name(hit.archive));
-        entries.push(Entry { tag, seq, bucket, text });
+        let call = match hit.bucket {
+            Bucket::ToolResults => archive::call_behind(&*cache.session, seq).await?,
+            _ => None,
+        };
+        entries.push(Entry { tag, seq, bucket: hit.bucket, call, text });
     }
     let next_offset = Some(offset + entries.len()).filter(|next| *next < total);
     Ok(Page { entries, total, next_offset })
@@ -141,8 +158,15 @@ impl Search {
 
     fn scan(mut self, number: usize, archive: &Archive) -> Self {
         for (place, item) in archive.items.iter().enumerate() {
-            let mut hit =
-                Hit { archive: number, item: place, overlap: Overlap::default(), score: 0.0 };
+            let is_summary = self.summaries.binary_search(&item.seq).is_ok();
+            let bucket = if is_summary { Bucket::Summaries } else { item.bucket };
+            let mut hit = Hit {
+                archive: number,
+                item: place,
+                bucket,
+                overlap: Overlap::default(),
+                score: 0.0,
+            };
             if !self.ranking.words.is_empty() {
                 match self.ranking.add(&archive.bags()[place]) {
                     Some(overlap) => hit.overlap = overlap,
@@ -150,7 +174,7 @@ impl Search {
                     None => {}
                 }
             }
-            if self.admits(item) {
+            if self.admits(item, bucket) {
                 self.hits.push(hit);
                 // The files of a direct call share its result's seq, and come later.
                 if self.seq.is_some() && item.bucket != Bucket::FileOps {
@@ -161,13 +185,13 @@ impl Search {
         self
     }
 
-    fn admits(&mut self, item: &Item) -> bool {
+    fn admits(&mut self, item: &Item, bucket: Bucket) -> bool {
         if let Some(seq) = self.seq {
             let candidates = self.nearest_seq.into_iter().chain([item.seq]);
             self.nearest_seq = candidates.min_by_key(|candidate| candidate.abs_diff(seq));
         }
         self.seq.is_none_or(|seq| seq == item.seq)
-            && self.bucket.is_none_or(|bucket| bucket == item.bucket)
+            && self.bucket.is_none_or(|wanted| wanted == bucket)
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(&item.text))
     }
 
@@ -211,7 +235,8 @@ impl Search {
 impl Entry {
     pub fn heading(&self) -> String {
         let tag = self.tag.as_deref().unwrap_or("pruned");
-        format!("[{tag}, seq {}, {}]", self.seq, self.bucket.name())
+        let call = self.call.as_ref().map(|call| format!(", {call}")).unwrap_or_default();
+        format!("[{tag}, seq {}, {}{call}]", self.seq, self.bucket.name())
     }
 }
 

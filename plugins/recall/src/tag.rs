@@ -58,8 +58,8 @@ pub fn text(number: usize, archive: &Archive, workspace: &Utf8Path, call: &str) 
         lines.push(format!("Older context is in {}.", up_to(number - 1)));
     }
     lines.push(format!(
-        "For a detail that the summary lacks, do not guess: {call}(\"{tag}\", query=\"some words\", \
-         limit=3). Without a tag it searches all archives.\n</archive>"
+        "For a detail that the summary lacks, do not guess: {call}(query=\"some words\", limit=3) \
+         searches all archives, and tag=\"{tag}\" this one alone.\n</archive>"
     ));
     lines.join("\n")
 }
