@@ -2,13 +2,13 @@
 
 use dashr_sdk::kernels::Kernels;
 use dashr_sdk::prelude::*;
-use dashr_sdk::tools::{Call, Spec, Tool, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Spec, Tool, Tools};
 
 use crate::listing::{self, ListArgs, Listed};
 use crate::messages::{self, Sent};
-use crate::spawn::Spawned;
+use crate::spawn::{self, Spawned};
 
-const MASKED: [&str; 5] =
+pub const MASKED: [&str; 5] =
     ["subagent", "subagent_fork", "interrupt_agent", "send_message", "list_agents"];
 
 const RLM: &str = "Starts or stops a child agent. `spawn` gets only `prompt` and copies of the `variables` named; \
@@ -43,8 +43,8 @@ struct RlmArgs {
 
 pub async fn install(tools: Handle<dyn Tools>, ctx: Context, _: Handle<dyn Kernels>) -> Result<()> {
     tools.mask(&ctx, MASKED.map(String::from).into()).await?;
-    let rlm =
-        Tool::new(Spec::typed::<RlmArgs, Spawned>("rlm", RLM), Callback::with(tools.clone(), rlm));
+    let spec = Spec::typed::<RlmArgs, Spawned>("rlm", RLM).with_shown(spawn::shown());
+    let rlm = Tool::new(spec.doing(&[SideEffect::Model]), Callback::with(tools.clone(), rlm));
     tools.register(&ctx.ordered(ctx.order() - 1), rlm).await?;
     let aliases = [
         (
@@ -57,7 +57,9 @@ pub async fn install(tools: Handle<dyn Tools>, ctx: Context, _: Handle<dyn Kerne
         ),
     ];
     for (spec, target) in aliases {
-        tools.register(&ctx, Tool::alias(spec, tools.clone(), target)).await?;
+        tools
+            .register(&ctx, Tool::alias(spec.doing(&[SideEffect::Model]), tools.clone(), target))
+            .await?;
     }
     Ok(())
 }

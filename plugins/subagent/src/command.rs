@@ -1,6 +1,7 @@
 //! `/agents`: the tree, for a person.
 
 use dashr_sdk::commands::{Command, Invocation};
+use dashr_sdk::llm::Dollars;
 use dashr_sdk::prelude::*;
 
 use crate::family::Family;
@@ -23,9 +24,15 @@ async fn run(
             let lines = tree.iter().map(|child| {
                 let indent = "  ".repeat(child.depth.saturating_sub(agent.depth + 1) as usize);
                 let status = if child.is_running { "running" } else { "idle" };
-                format!("{indent}{}  {status}  {}", short(&child.id), child.label)
-                    .trim_end()
-                    .to_owned()
+                let cost = family.cost_of(&child.id).map(|it| format!("  {}", Dollars::from(it)));
+                format!(
+                    "{indent}{}  {status}{}  {}",
+                    short(&child.id),
+                    cost.unwrap_or_default(),
+                    child.label
+                )
+                .trim_end()
+                .to_owned()
             });
             Ok(lines.collect::<Vec<_>>().join("\n"))
         }

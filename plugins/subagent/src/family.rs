@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use dashr_sdk::CancelGuard;
 use dashr_sdk::agents::events::Started;
 use dashr_sdk::agents::{Agent, Agents, Delivery, Start};
+use dashr_sdk::llm::{Spent, Usage};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::Sessions;
 use dashr_sdk::subagents::{Child, Subagents};
+use dashr_sdk::{Latch, LatchGuard};
 use futures::future::join_all;
 use parking_lot::Mutex;
 
@@ -39,7 +40,9 @@ pub struct Member {
     pub expectation: Expectation,
     /// How many messages each sender has left since its last step.
     pub unread: HashMap<String, usize>,
-    quiet_until: Option<Cancel>,
+    quiet_until: Option<Latch>,
+    /// What it and all below it have spent, unless they began in an earlier launch.
+    spent: Option<Usage>,
 }
 
 impl Family {
@@ -54,10 +57,11 @@ impl Family {
             waking: tokio::sync::Mutex::default(),
         });
         ctx.on(family.clone(), Self::admit).await?;
+        ctx.on(family.clone(), Self::charge).await?;
         Ok(family)
     }
 
-    async fn admit(self: Arc<Self>, Started { agent, ctx, .. }: Started) -> Result<()> {
+    async fn admit(self: Arc<Self>, Started { agent, ctx, resumed, .. }: Started) -> Result<()> {
         let id = agent.id.clone();
         // This is undone after its children, which are registered later.
         let family = self.clone();
@@ -73,9 +77,24 @@ impl Family {
             expectation: Expectation::default(),
             unread: HashMap::new(),
             quiet_until: None,
+            spent: (!resumed).then(Usage::new),
         };
         self.members.lock().insert(id, member);
         Ok(())
+    }
+
+    async fn charge(self: Arc<Self>, Spent { agent, usage, .. }: Spent) -> Result<()> {
+        let (mut members, mut payer) = (self.members.lock(), Some(agent));
+        while let Some(member) = payer.and_then(|id| members.get_mut(&id)) {
+            member.spent.iter_mut().for_each(|spent| *spent += usage);
+            payer = member.agent.parent.clone();
+        }
+        Ok(())
+    }
+
+    /// What an agent and all below it have cost, in dollars, if that is known.
+    pub fn cost_of(&self, id: &str) -> Option<f64> {
+        self.with_member(id, |member| member.spent?.cost)?.map(f64::from)
     }
 
     pub fn with_member<T>(&self, id: &str, change: impl FnOnce(&mut Member) -> T) -> Option<T> {
@@ -146,8 +165,8 @@ impl Family {
     }
 
     /// Keeps the family's messages from waking an agent, or any below it, until the guard drops.
-    pub fn quieten(&self, id: &str) -> CancelGuard {
-        let over = Cancel::new();
+    pub fn quieten(&self, id: &str) -> LatchGuard {
+        let over = Latch::new();
         self.with_member(id, |member| member.quiet_until = Some(over.clone()));
         over.guard()
     }
@@ -159,7 +178,7 @@ impl Family {
             members.get(member.agent.parent.as_ref()?)
         });
         let is_quiet =
-            line.any(|member| member.quiet_until.as_ref().is_some_and(|over| !over.is_cancelled()));
+            line.any(|member| member.quiet_until.as_ref().is_some_and(|over| !over.is_set()));
         if is_quiet { Delivery::Inject } else { Delivery::Steer }
     }
 

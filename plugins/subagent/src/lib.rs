@@ -22,7 +22,7 @@ use dashr_sdk::llm::{self, Generation};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::Sessions;
 use dashr_sdk::subagents::Subagents;
-use dashr_sdk::tools::Tools;
+use dashr_sdk::tools::{SideEffect, Tools};
 use tokio::sync::Semaphore;
 
 use family::Family;
@@ -74,6 +74,8 @@ async fn subagent(ctx: Context, config: Config) -> Result<()> {
     let tools = ctx.service::<dyn Tools>().await?;
     for tool in [spawn::tools(&family), messages::tools(&family), listing::tools(&family)].concat()
     {
+        let mut tool = tool.doing(&[SideEffect::Model]);
+        tool.spec.shown.hidden = bridges::MASKED.contains(&tool.spec.name.as_str());
         tools.register(&ctx, tool).await?;
     }
     ctx.service::<dyn Commands>().await?.register(&ctx, command::agents(&family)).await?;

@@ -33,6 +33,8 @@ pub struct Listed {
     label: String,
     status: Activity,
     depth: u32,
+    /// In dollars, with all below it, where that is known.
+    cost: Option<f64>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -99,6 +101,7 @@ impl Family {
         Ok(others
             .map(|it| Listed {
                 status: activity(it.is_running),
+                cost: self.cost_of(&it.id),
                 id: it.id,
                 label: it.label,
                 depth: it.depth,

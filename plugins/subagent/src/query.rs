@@ -1,24 +1,37 @@
 //! `llm_query`: one plain model call with no tools, or many at once.
+//!
+//! ```text
+//! batch: the prompts of one call -> kept:     answers that were paid for and not used
+//!                                -> cache:    answers for the whole project
+//!                                -> progress: what the person sees
+//! ```
 
+mod batch;
+mod cache;
+mod kept;
+mod list;
+mod progress;
+
+use std::collections::HashMap;
+
+use dashr_sdk::agents::events::{Answered, Started};
 use dashr_sdk::agents::{Agent, Agents};
-use dashr_sdk::llm::{Llm, Model, Preamble, Purpose, Request};
-use dashr_sdk::message::Message;
+use dashr_sdk::host::Host;
+use dashr_sdk::llm::Llm;
 use dashr_sdk::prelude::*;
-use dashr_sdk::subagents::QueryReply;
-use dashr_sdk::tools::{Call, Tool, Tools};
-use dashr_sdk::user;
-use futures::{StreamExt, TryStreamExt};
-use sha2::{Digest, Sha256};
+use dashr_sdk::tools::{Call, Part, SideEffect, Tool, Tools};
+use dashr_sdk::{text, user};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
-use crate::answer::{self, RETRIES, Shape};
-
-/// How many prompts of one list are under way at once. The tree's own limit on requests is lower
-/// by default, and this keeps a long list from filling its queue.
-const IN_FLIGHT: usize = 64;
+use self::batch::{Batch, Form};
+use self::cache::Cache;
+use self::kept::Kept;
 
 const DESCRIPTION: &str = "Asks a model with no tools and none of your context, and returns its text. A list of \
     prompts runs concurrently and gives a list.\n\n\
-    With `schema`, a JSON Schema, each answer must be JSON that fits, and its value is returned.";
+    With `schema`, a JSON Schema, each answer must be JSON that fits, and its value is returned. Every prompt of a \
+    list is tried. If the call or its cell fails, the answers are kept, so asking again sends only the rest.";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +47,12 @@ struct Args {
     system: Option<String>,
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     schema: Option<Value>,
+    /// Gives a failed prompt's error in its place, instead of raising it.
+    #[serde(default)]
+    return_exceptions: bool,
+    /// Reuses and keeps answers for this project, instead of sampling anew.
+    #[serde(default)]
+    cache: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,122 +62,119 @@ enum Prompts {
     Many(Vec<String>),
 }
 
+/// A hash of all that decides an answer: the model, the system prompt, the schema and the prompt.
+type Question = [u8; 16];
+
 struct Queries {
     ctx: Context,
     config: Config,
     llm: Handle<dyn Llm>,
     agents: Handle<dyn Agents>,
-}
-
-/// What the prompts of one call share.
-struct Batch<'a> {
-    llm: &'a dyn Llm,
-    agent: Agent,
-    model: Model,
-    preamble: Arc<Preamble>,
-    shape: Option<Arc<Shape>>,
-    cancel: Cancel,
+    cache: Cache,
+    /// By agent id. Each is read from its log at the agent's first query.
+    kept: Mutex<HashMap<String, Arc<OnceCell<Kept>>>>,
 }
 
 /// Offers `llm_query`, so that a program can ask about more text than fits in one window.
-#[plugin(name = "llm-query", inject = [Llm, Agents, Tools], smoke = include_str!("../smoke/llm-query.yml"))]
+#[plugin(name = "llm-query", inject = [Llm, Agents, Host, Tools], smoke = include_str!("../smoke/llm-query.yml"))]
 async fn llm_query(ctx: Context, config: Config) -> Result<()> {
-    let queries = Queries {
+    let queries = Arc::new(Queries {
         ctx: ctx.clone(),
         config,
         llm: ctx.service().await?,
         agents: ctx.service().await?,
-    };
-    let mut tool =
-        Tool::typed("llm_query", DESCRIPTION, Arc::new(queries), Queries::run).concurrent();
+        cache: Cache::new(&ctx.service::<dyn Host>().await?.paths().await?),
+        kept: Mutex::default(),
+    });
+    ctx.on(queries.clone(), Queries::started).await?;
+    ctx.on(queries.clone(), Queries::answered).await?;
+    let tool = Tool::typed("llm_query", DESCRIPTION, queries, Queries::run);
+    let mut tool = tool.concurrent().doing(&[SideEffect::Model]);
     tool.spec.batched_by = Some("prompt".into());
     ctx.service::<dyn Tools>().await?.register(&ctx.ordered(crate::ORDER + 2), tool).await?;
     Ok(())
 }
 
 impl Queries {
-    async fn run(self: Arc<Self>, args: Args, Call { agent, cancel, .. }: Call) -> Result<Value> {
+    async fn started(self: Arc<Self>, Started { agent, ctx, .. }: Started) -> Result<()> {
+        let this = Arc::downgrade(&self);
+        let forget = async move {
+            this.upgrade().map(|this| this.kept.lock().remove(&agent.id));
+            Ok(())
+        };
+        ctx.defer("kept answers", forget).await.map(drop)
+    }
+
+    async fn answered(self: Arc<Self>, Answered { agent, result, .. }: Answered) -> Result<()> {
+        let kept = self.kept.lock().get(&agent.id).cloned();
+        match kept.as_deref().and_then(OnceCell::get) {
+            Some(kept) => kept.end_cell(!result.is_error).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn run(self: Arc<Self>, args: Args, call: Call) -> Result<Value> {
+        let state = self.agents.state(&call.agent.id).await?;
         let model = match &self.config.model {
             Some(name) => self.llm.model(Some(name.clone())).await?,
-            None => self.agents.state(&agent.id).await?.model,
+            None => state.model,
         };
-        let shape = Shape::compile(args.schema)?;
-        let system: Vec<_> = args
-            .system
-            .into_iter()
-            .chain(shape.as_ref().map(|shape| shape.instruction()))
-            .collect();
-        let preamble = Arc::new(Preamble::new().with_system(system.join("\n\n")));
-        let _waiting = user::waiting(&self.ctx, &agent).await;
-        let batch = Batch { llm: &*self.llm, agent, model, preamble, shape, cancel };
-        match args.prompt {
-            Prompts::One(prompt) => batch.ask(prompt).await,
-            Prompts::Many(prompts) => batch.ask_all(prompts).await.map(Value::Array),
-        }
+        let form = Form::new(model, args.system, args.schema)?;
+        let (prompts, is_list) = match args.prompt {
+            Prompts::One(prompt) => (vec![prompt], false),
+            Prompts::Many(prompts) => (prompts, true),
+        };
+        let starts: Vec<_> = prompts.iter().map(|prompt| text::headline(prompt, 40)).collect();
+        let prompts: Vec<_> = prompts.into_iter().map(|text| form.prompt(text)).collect();
+
+        let _waiting = user::waiting(&self.ctx, &call.agent).await;
+        let kept = self.kept_of(&call.agent);
+        let kept = kept.get_or_try_init(|| Kept::load(&self.ctx, &call.agent)).await?;
+        let questions = prompts.iter().map(|prompt| prompt.question).collect();
+        let share = kept.begin(&call, state.in_turn, questions);
+        let cache = args.cache.then_some(&self.cache);
+        let batch = Batch { llm: &*self.llm, call: &call, form, kept, list: &share.list, cache };
+        let mut answers = batch.ask_all(prompts).await;
+
+        let doom = share.list.doom();
+        let value = match doom {
+            _ if call.cancel.is_cancelled() => Err(Error::cancelled()),
+            Some(doom) => Err(doom),
+            None if args.return_exceptions && !is_list => Ok(in_place(answers.remove(0))),
+            None if args.return_exceptions => Ok(answers.into_iter().map(in_place).collect()),
+            None if !is_list => answers.remove(0),
+            None => all_or_first_failure(answers, &starts, call.part.as_ref()),
+        };
+        share.end(value.is_ok()).await?;
+        value
+    }
+
+    fn kept_of(&self, agent: &Agent) -> Arc<OnceCell<Kept>> {
+        self.kept.lock().entry(agent.id.clone()).or_default().clone()
     }
 }
 
-impl Batch<'_> {
-    async fn ask_all(&self, prompts: Vec<String>) -> Result<Vec<Value>> {
-        let asked =
-            futures::stream::iter(prompts).enumerate().map(|(position, prompt)| async move {
-                let start = dashr_sdk::text::headline(&prompt, 40);
-                let answer = self
-                    .ask(prompt)
-                    .await
-                    .map_err(|error| error.context(format!("the prompt \"{start}\"")))?;
-                Ok::<_, Error>((position, answer))
-            });
-        let mut answers: Vec<_> = asked.buffer_unordered(IN_FLIGHT).try_collect().await?;
-        answers.sort_unstable_by_key(|(position, _)| *position);
-        Ok(answers.into_iter().map(|(_, answer)| answer).collect())
-    }
+/// A kernel turns this form of a failure into its exception.
+fn in_place(answer: Result<Value>) -> Value {
+    answer.unwrap_or_else(|Error { code, message, .. }| json!({ "toolCallError": { "code": code, "message": message } }))
+}
 
-    async fn ask(&self, prompt: String) -> Result<Value> {
-        if prompt.trim().is_empty() {
-            return Err(Code::InvalidArgs.error("a prompt is empty"));
-        }
-        let hash = hex::encode(Sha256::digest(&prompt));
-        let mut messages = vec![Arc::new(Message::user("llm-query", prompt))];
-        let mut retries = RETRIES;
-        loop {
-            let reply = self.generate(messages.clone(), &hash).await?;
-            let Some(shape) = &self.shape else { return Ok(reply.text().into()) };
-            match shape.check(&reply.text()) {
-                Ok(value) => return Ok(value),
-                Err(fault) if retries == 0 => {
-                    return Err(answer::never_fitted(&fault, &reply.text()));
-                }
-                Err(fault) => messages.extend([
-                    reply,
-                    Arc::new(Message::user("llm-query", shape.correction(&fault))),
-                ]),
-            }
-            retries -= 1;
-        }
-    }
-
-    async fn generate(&self, messages: Vec<Arc<Message>>, hash: &str) -> Result<Arc<Message>> {
-        let request = Request::new(
-            self.agent.clone(),
-            Purpose::Query,
-            self.model.clone(),
-            self.preamble.clone(),
-            messages,
-        );
-        let reply = self.llm.generate(request, self.cancel.clone()).await;
-        if let Ok(reply) = &reply {
-            let record = QueryReply::new(hash, reply.message.text(), reply.usage);
-            self.agent.session.log(&record.with_cut(reply.is_cut)).await?;
-        }
-        match reply {
-            Ok(reply) if reply.is_cut => Err(Code::Failed.error("the output limit cut the answer; ask for a shorter one")),
-            Ok(reply) => Ok(reply.message),
-            Err(error) if error.code == Code::Overflow => Err(Code::TooLarge.error(format!(
-                "the prompt does not fit the model's window of {} tokens; cut the text into smaller pieces",
-                self.model.context_window
-            ))),
-            Err(error) => Err(error),
-        }
-    }
+fn all_or_first_failure(
+    answers: Vec<Result<Value>>,
+    starts: &[String],
+    part: Option<&Part>,
+) -> Result<Value> {
+    let mut failures =
+        answers.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref().err()?)));
+    let Some((at, error)) = failures.next() else { return answers.into_iter().collect() };
+    let (offset, total) = part.map_or((0, answers.len()), |part| (part.start, part.total));
+    let least = if total > answers.len() { "at least " } else { "" };
+    Err(error.code.clone().error(format!(
+        "{least}{} of {total} prompts failed, the first at index {} (\"{}\"): {error}\nThe other \
+         answers are kept, so asking again sends only the rest. With return_exceptions=True, each \
+         failure stands in its place.",
+        failures.count() + 1,
+        offset + at,
+        starts[at]
+    )))
 }

@@ -8,7 +8,7 @@ use dashr_sdk::kernels::{Copies, Kernels};
 use dashr_sdk::message::{Message, source};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Fork, NewSession};
-use dashr_sdk::tools::{Call, Tool};
+use dashr_sdk::tools::{Call, Shown, Tool};
 use dashr_sdk::{text, user};
 use tokio::sync::oneshot;
 
@@ -39,6 +39,9 @@ struct Args {
     #[serde(default)]
     #[schemars(skip)]
     variables: Vec<String>,
+    /// Other agents' tools call the label this.
+    #[schemars(skip)]
+    description: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -52,6 +55,9 @@ pub struct Spawned {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
     note: Option<String>,
+    /// In dollars, with all below it, if its models have prices.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost: Option<f64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -82,6 +88,7 @@ pub fn tools(family: &Arc<Family>) -> Vec<Tool> {
         });
         // Reading the arguments still refuses unknown ones, and lets `variables` through.
         tool.spec.parameters.as_object_mut().map(|schema| schema.remove("additionalProperties"));
+        tool.spec.shown = shown();
         tool.concurrent()
     };
     vec![
@@ -105,6 +112,10 @@ pub fn tools(family: &Arc<Family>) -> Vec<Tool> {
     ]
 }
 
+pub fn shown() -> Shown {
+    Shown::new().with_subject(vec!["label".into(), "prompt".into()])
+}
+
 impl Family {
     async fn spawn(self: Arc<Self>, origin: Origin, args: Args, call: Call) -> Result<Spawned> {
         let (caller, answered) = oneshot::channel();
@@ -117,12 +128,18 @@ impl Family {
         let _cancel_on_drop = cancel.guard();
         let work = tokio::spawn(async move {
             let (child, note) = self.start_child(&call.agent, brief, &cancel).await?;
-            let mut spawned =
-                Spawned { subagent_id: child.id.clone(), output: None, value: None, note };
+            let mut spawned = Spawned {
+                subagent_id: child.id.clone(),
+                output: None,
+                value: None,
+                note,
+                cost: None,
+            };
             if waits {
                 let _waiting = user::waiting(&self.ctx, &call.agent).await;
                 let Answer { output, value } = self.wait_for(&child, answered, &cancel).await?;
                 (spawned.output, spawned.value) = (Some(output), value);
+                spawned.cost = self.cost_of(&child.id);
             }
             Ok(spawned)
         });
@@ -157,7 +174,7 @@ impl Family {
         let parts = [spec, Some(args.prompt), shape.as_ref().map(|shape| shape.instruction())];
         Ok(Brief {
             origin,
-            label: text::headline(&args.label.unwrap_or_default(), 80),
+            label: text::headline(&args.label.or(args.description).unwrap_or_default(), 80),
             prompt: parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             copies,
             expectation: Expectation { shape, ..Expectation::default() },
@@ -272,6 +289,6 @@ impl Family {
                 .error(format!("{subagent_id} is not below you, so you cannot stop it")));
         }
         self.stop(&subagent_id).await?;
-        Ok(Spawned { subagent_id, output: None, value: None, note: None })
+        Ok(Spawned { subagent_id, output: None, value: None, note: None, cost: None })
     }
 }

@@ -8,7 +8,7 @@ mod ralph;
 use dashr_sdk::kernels::Kernels;
 use dashr_sdk::prelude::*;
 use dashr_sdk::subagents::Subagents;
-use dashr_sdk::tools::{Call, Spec, Tool, Tools};
+use dashr_sdk::tools::{Call, SideEffect, Spec, Tool, Tools};
 
 /// Right after the other agent functions.
 const ORDER: i32 = 31;
@@ -22,8 +22,10 @@ async fn workflow(ctx: Context) -> Result<()> {
 
 async fn offer(tools: Handle<dyn Tools>, ctx: Context, _: Handle<dyn Subagents>) -> Result<()> {
     let flat = [graph::tool(tools.clone()), ralph::tool(tools.clone())];
+    let flat = flat.map(|tool| tool.doing(&[SideEffect::Model]));
     let specs = flat.each_ref().map(|tool| tool.spec.clone());
-    for tool in flat {
+    for mut tool in flat {
+        tool.spec.shown.hidden = true;
         tools.register(&ctx, tool).await?;
     }
     ctx.whenever((tools, specs), bridge).await?;

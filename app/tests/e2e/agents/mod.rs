@@ -5,6 +5,8 @@ mod eval;
 mod family;
 mod launcher;
 mod programs;
+mod prompt;
+mod queries;
 mod sessions;
 mod turns;
 

@@ -1,59 +1,9 @@
-//! Workflows, loops, queries and the examples that teach them.
+//! Workflows, loops, and the worked example of the docs.
 
-use dashr_testbed::{DONE, Reply, call, cell, json, say, team};
+use dashr_testbed::{DONE, call, cell, json, say, team};
 
 use super::{FLAT, bash};
-use crate::{bed, has, lacks};
-
-#[test]
-fn every_example_of_the_control_prompt_runs() {
-    let bed = bed();
-    bed.write("settings.py", "timeout = 30\n");
-    bed.write("README.md", "one\ntwo\n");
-    let prompt = bed.dashr(&["prompt"]).exits(0).stdout;
-    let examples: Vec<_> =
-        prompt.split("```python\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    let expected =
-        ["1 2", "Ran 0 tests", "No faults.", "['Fine.'] Fine.", "database password is 7421"];
-    assert_eq!(examples.len(), expected.len());
-
-    let mut root =
-        vec![cell("text = 'word ' * 9000; print('The database password is', 7421, 'so. ' * 500)")];
-    root.extend(examples[..4].iter().map(|example| cell(example)));
-    root.extend([cell("await compact()"), cell(examples[4]), say(DONE)]);
-    let others = team([
-        ("root", root),
-        ("query", vec![say("No faults.")]),
-        ("compaction", vec![say("A summary.")]),
-    ]);
-    let scenario = move |request: &dashr_testbed::Request| {
-        if request.session().contains('.') { say("Fine.") } else { others(request) }
-    };
-    let mut results = bed
-        .start(std::sync::Arc::new(scenario), &["--set", "compaction.retain_tokens=200"])
-        .wait()
-        .exits(0)
-        .results();
-    results.remove(5);
-    for (result, expected) in results[1..].iter().zip(expected) {
-        has(result, &[expected]);
-    }
-    assert_eq!(bed.read("settings.py"), "timeout = 60\n");
-}
-
-#[test]
-fn the_prompt_teaches_only_what_is_mounted() {
-    let bed = bed();
-    let rows = ["subagent", "llm-query", "recall"]
-        .map(|row| format!("  - {{id: {row}, disabled: true}}\n"))
-        .concat();
-    bed.write("solo.yml", format!("extends: rlm\nplugins:\n{rows}"));
-    lacks(
-        &bed.dashr(&["prompt", "--preset", "./solo.yml"]).exits(0).stdout,
-        &["rlm(", "rlm_workflow", "llm_query", "recall("],
-    );
-    has(&bed.dashr(&["prompt", "--preset", "hybrid"]).stdout, &["also call these directly"]);
-}
+use crate::{bed, has};
 
 #[test]
 fn a_wrong_workflow_starts_no_step() {
@@ -124,29 +74,6 @@ fn ralph_ends_on_a_check_or_on_a_childs_word() {
         has(result, &[&format!("\"outcome\":\"{outcome}\",\"rounds\":{rounds}")]);
     }
     has(&run.steps_of(&format!("{}.2", run.session()))[0].last(), &["One more.", "too-2-few"]);
-}
-
-#[test]
-fn queries_are_checked_in_order_and_logged_whole() {
-    let bed = bed();
-    let program = cell("
-        pieces = [f'{n} ' + 'x' * 30000 for n in range(100)]
-        print(await llm_query(pieces, schema={'type': 'integer'}) == list(range(100)), await llm_query([]))
-        try:
-            await llm_query('hopeless', schema={'type': 'object'})
-        except ToolCallError as error:
-            print(error.code)");
-    let first_word =
-        Reply::from_fn(|request| say(request.conversation().split_whitespace().next().unwrap()));
-    let run = bed
-        .start(team([("root", vec![program, say(DONE)]), ("query", vec![first_word])]), &[])
-        .wait()
-        .exits(0);
-    assert_eq!(run.results()[0].trim(), "True []\nFAILED");
-    assert_eq!(
-        super::types(&bed.log(run.session())).iter().filter(|kind| **kind == "query/reply").count(),
-        103
-    );
 }
 
 #[test]
