@@ -12,7 +12,6 @@ use dashr_host::Launch;
 use dashr_sdk::Service;
 use dashr_sdk::host::Paths;
 use dashr_sdk::kernels::Kernels;
-use dashr_sdk::llm::Advice;
 use dashr_sdk::prelude::*;
 use nix::unistd::{AccessFlags, access};
 
@@ -82,9 +81,11 @@ impl Check {
         Self { status: Status::Fault, ..Self::warning(subject, detail, fix) }
     }
 
+    /// An error that the person can mend has the two parts of its message in its data.
     fn error(subject: &str, error: &Error) -> Self {
-        match Advice::of(error) {
-            Some(advice) => Self::fault(subject, advice.cause, advice.remedy),
+        let part = |name: &str| error.data.as_ref()?[name].as_str();
+        match part("cause").zip(part("remedy")) {
+            Some((cause, remedy)) => Self::fault(subject, cause, remedy),
             None => Self { status: Status::Fault, ..Self::ok(subject, &error.message) },
         }
     }

@@ -67,7 +67,11 @@ impl Report {
         let (id, folder) = (session.header().await?.id, session.folder().await?);
         self.talk(&*llm, Agent::new(&id, ctx.scope().clone(), session, folder), model).await;
         lifetime.dispose().await;
-        sessions.remove(&id).await
+        match sessions.remove(&id).await {
+            // A session in which nothing was logged is never stored.
+            Err(error) if error.code == Code::NotFound => Ok(()),
+            removed => removed,
+        }
     }
 
     async fn talk(&self, llm: &dyn Llm, agent: Agent, mut model: Model) {

@@ -6,10 +6,10 @@ use dashr_testbed::{
     Bed, Reply, Run, Value, call, error, eventually, json, raw, say, script, team,
 };
 
+use super::{KEY, events};
 use crate::{bed, has, lacks};
 
 const QUICK: [&str; 2] = ["--preset=minimal", "--set=retry.first_delay_ms=1"];
-const KEY: &str = "sk-very-secret-key";
 /// A red dot.
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
 
@@ -17,10 +17,6 @@ fn run_on(bed: &Bed, model: &str, replies: Vec<Reply>, flags: &[&str]) -> Run {
     bed.model.play(script(replies));
     let mut command = bed.command(&["run", "--model", model, "--base-url", &bed.model.url()]);
     bed.spawn(command.args(flags).arg("Go on.")).wait()
-}
-
-fn events(events: &[Value]) -> Reply {
-    raw(events.iter().map(|event| format!("data: {event}\n\n")))
 }
 
 fn anthropic(block: Value) -> Reply {
@@ -104,7 +100,7 @@ fn an_error_names_its_remedy_and_never_the_key() {
     bed.env.insert("DEEPSEEK_API_KEY".into(), KEY.into());
     let elsewhere = dashr_testbed::Model::start();
     let cases = [
-        (error(401, &format!("The key {KEY} is \u{1b}[2Jwrong")), "dashr login deepseek"),
+        (error(401, &format!("The key {KEY} is \u{1b}[2Jwrong")), "correct DEEPSEEK_API_KEY"),
         (error(402, "Insufficient balance"), "add credit"),
         (error(404, "No such model"), "the model's name"),
         (error(307, "").with_header("location", &elsewhere.url()), "redirects to"),
@@ -229,13 +225,19 @@ fn a_claude_that_binds_its_thinking_is_told_to_drop_what_no_longer_fits() {
 }
 
 #[test]
-fn a_prompt_that_ollama_cut_is_noticed() {
-    let usage = json!({"prompt_tokens": 50, "completion_tokens": 1});
-    let choice = json!({"delta": {"content": "What?"}, "finish_reason": "stop"});
-    let reply = events(&[json!({"choices": [choice], "usage": usage})]);
-    has(
-        &run_on(&bed(), "ollama/x", vec![reply], &QUICK).exits(0).stderr,
-        &["OLLAMA_CONTEXT_LENGTH"],
-    );
-    lacks(&run_on(&bed(), "ollama/x", vec![say("Yes.")], &QUICK).exits(0).stderr, &["OLLAMA"]);
+fn keep_alives_hold_a_request_longer_than_silence_but_not_for_ever() {
+    let (bed, pause) = (bed(), Duration::from_millis(250));
+    let beats = [": keep-alive\n\n", "data: {\"choices\": [{\"delta\": {}}]}\n\n"];
+    let stalled = raw(beats.into_iter().cycle().take(400)).paced(pause);
+    let run = bed.run([stalled], &[QUICK[0], QUICK[1], "--set=providers.idle_timeout=1"]);
+    has(&run.stderr, &["nothing but keep-alives for 10 s"]);
+}
+
+#[test]
+fn a_proxy_is_not_used_for_loopback() {
+    let (mut bed, proxy) = (bed(), dashr_testbed::Model::start());
+    bed.env.retain(|name, _| !name.to_lowercase().ends_with("_proxy"));
+    bed.env.insert("http_proxy".into(), proxy.url());
+    bed.run([], &QUICK);
+    assert!(proxy.requests().is_empty());
 }

@@ -52,8 +52,9 @@ fn a_key_in_the_environment_reaches_only_the_provider() {
         has(&run.results().concat(), &["SHOP_API_KEY=kept", "holds keys"]);
         lacks(&json!(bed.log(run.session())).to_string(), &[KEY, "hush-hush", "DASHR_SUPERVISE"]);
     }
-    // The keeper's parent is the stand-in, and that one's is the launcher.
-    let launchers = "up() { cut -d' ' -f4 /proc/$1/stat; }; cat /proc/$(up $(up $PPID))/environ";
+    // Above the keeper are the spawner, the server and the launcher.
+    let launchers =
+        "up() { cut -d' ' -f4 /proc/$1/stat; }; cat /proc/$(up $(up $(up $PPID)))/environ";
     let result = bed.run([bash(launchers)], &["--preset", "standard"]).results().remove(0);
     has(&result, &["environ: Permission denied"]);
 }
@@ -98,7 +99,7 @@ fn doctor_reports_what_it_tried_and_each_gap() {
     bed.env.insert("DASHR_LANDLOCK_ABI".into(), "1".into());
     let report = bed.dashr(&["doctor", "--preset", "standard"]).exits(0).stdout;
     has(&report, &["deepseek, from DEEPSEEK_API_KEY", "ABI 1", "write outside was stopped"]);
-    has(&report, &["--no-network is refused", "can be truncated", "fix: use Linux 6.2"]);
+    has(&report, &["--no-network can be enforced", "can be truncated", "fix: use Linux 6.2"]);
     lacks(&report, &[KEY]);
 
     bed.env.insert("DASHR_LANDLOCK_ABI".into(), "0".into());
