@@ -17,7 +17,7 @@ const OFFLINE: [&str; 5] = [
 
 fn proxy(bed: &Bed) -> Server {
     let behind = json!({"model": "hosted_vllm/heron", "api_base": format!("{}/v1", bed.model.url()),
-        "input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6});
+        "use_chat_completions_api": true, "input_cost_per_token": 1e-6, "output_cost_per_token": 2e-6});
     let config = json!({
         "model_list": [{"model_name": "heron", "litellm_params": behind}],
         "litellm_settings": {"include_cost_in_streaming_usage": true},
@@ -60,6 +60,8 @@ fn each_api_calls_sees_overflows_and_goes_on_through_litellm() {
         has(&run.stdout, &["Hm, a picture.", "\"reason\":\"overflow\""]);
         let result = run.events().pop().unwrap();
         assert_eq!(result["text"], "Done.", "{like}");
-        eprintln!("{like}: {} {}", result["usage"], run.stderr);
+        let count = |name: &str| result["usage"][name].as_f64().unwrap();
+        let charged = result["cost"].as_f64().expect(like);
+        assert!((charged * 1e6 - count("input") - 2.0 * count("output")).abs() < 1.0, "{result}");
     }
 }
