@@ -19,7 +19,6 @@ pub mod prompt;
 pub mod sandbox;
 pub mod schema;
 pub mod sessions;
-pub mod setup;
 pub mod shell;
 pub mod subagents;
 pub mod tools;
