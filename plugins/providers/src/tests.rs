@@ -1,6 +1,8 @@
 mod catalogue;
+mod endings;
 mod failures;
 mod fuzz;
+mod images;
 mod replies;
 mod requests;
 mod schemas;

@@ -120,11 +120,12 @@ impl<'a> Session<'a> {
     }
 
     fn calls_and_is_shown_a_picture(&self) {
-        picture(self.bed, "d.png", [255, 0, 0]);
+        // The model may well get the extension wrong.
+        ["d.png", "d.jpg"].into_iter().for_each(|name| picture(self.bed, name, [255, 0, 0]));
         let run = self.turn(&[], "Open d.png").exits(0);
         has(&run.stderr, &["only 2048 tokens"]);
         assert_eq!(last(&run, "request/header").unwrap()["data"]["contextWindow"], WINDOW);
-        has(&last(&run, "tool/result").unwrap().to_string(), &["image/png"]);
+        has(&last(&run, "tool/result").unwrap().to_string(), &["\"type\":\"image\""]);
         let result = last(&run, "result").unwrap();
         assert!(result["usage"]["output"].as_u64() > Some(0), "{result}");
     }

@@ -2,7 +2,7 @@ use dashr_testbed::Run;
 
 use crate::{bed, has};
 
-fn play(script: &str) -> Run {
+fn play(script: impl AsRef<[u8]>) -> Run {
     let bed = bed();
     bed.write("tide.txt", "high at 12\n");
     bed.write("play.yml", script);
@@ -24,8 +24,10 @@ agents:
       - calls: [{name: read, arguments: {file_path: tide.txt}}]
       - {expect: 12, say: At noon.}
 ";
-    for saved in [script.to_owned(), format!("\u{feff}{}", script.replace('\n', "\r\n"))] {
-        assert_eq!(play(&saved).exits(0).stdout.trim(), "Both are back.");
+    let on_windows = format!("\u{feff}{}", script.replace('\n', "\r\n"));
+    let in_utf16: Vec<u8> = on_windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [script.into(), on_windows.into_bytes(), in_utf16] {
+        assert_eq!(play(saved).exits(0).stdout.trim(), "Both are back.");
     }
 }
 
