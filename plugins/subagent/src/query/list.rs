@@ -1,7 +1,6 @@
 //! One `llm_query` as its caller made it, and the answers that it holds until it has returned.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use dashr_sdk::Latch;
@@ -26,15 +25,17 @@ pub struct Cell {
 #[derive(Default)]
 pub struct Pool {
     /// Answers that are free to take, each with the cell that last had it.
-    unused: HashMap<Question, Vec<(u64, Arc<Cell>)>>,
-    /// Who is asking each question, oldest first.
-    askers: HashMap<Question, Vec<Arc<Asker>>>,
+    unused: BTreeMap<Paid, Arc<Cell>>,
+    /// Who is asking each question, by the number of their list.
+    askers: BTreeMap<(Question, u64), Arc<Asker>>,
+    lists_made: u64,
 }
 
 /// Dropping it frees the answers that it still holds.
 pub struct List {
     pub doomed: Latch,
     doom: OnceLock<Error>,
+    number: u64,
     asker: Arc<Asker>,
     pool: Arc<Mutex<Pool>>,
     questions: Mutex<Vec<Question>>,
@@ -60,10 +61,7 @@ impl Cell {
 
 impl Pool {
     pub fn free(&mut self, answers: impl IntoIterator<Item = Paid>, from: &Arc<Cell>) {
-        for (question, seq) in answers {
-            let free = self.unused.entry(question).or_insert_with(|| Vec::with_capacity(1));
-            free.push((seq, from.clone()));
-        }
+        self.unused.extend(answers.into_iter().map(|answer| (answer, from.clone())));
     }
 
     pub fn is_idle(&self) -> bool {
@@ -75,7 +73,9 @@ impl List {
     pub fn new(pool: &Arc<Mutex<Pool>>, cell: Arc<Cell>) -> Self {
         let asker = Arc::new(Asker { cell, cancels: Mutex::default(), ended: Latch::new() });
         let (doomed, doom, questions, held) = Default::default();
-        Self { doomed, doom, asker, pool: pool.clone(), questions, held }
+        let mut shared = pool.lock();
+        shared.lists_made += 1;
+        Self { doomed, doom, number: shared.lists_made, asker, pool: pool.clone(), questions, held }
     }
 
     pub fn cell(&self) -> &Arc<Cell> {
@@ -85,14 +85,9 @@ impl List {
     /// Makes known what a call of this list is about to ask.
     pub fn announce(&self, questions: Vec<Question>, cancel: &Cancel) {
         self.asker.cancels.lock().push(cancel.clone());
-        let mut pool = self.pool.lock();
-        for question in questions {
-            let askers = pool.askers.entry(question).or_insert_with(|| Vec::with_capacity(1));
-            if !askers.iter().any(|it| Arc::ptr_eq(it, &self.asker)) {
-                askers.push(self.asker.clone());
-                self.questions.lock().push(question);
-            }
-        }
+        let entry = |question: &Question| ((*question, self.number), self.asker.clone());
+        self.pool.lock().askers.extend(questions.iter().map(entry));
+        self.questions.lock().extend(questions);
     }
 
     /// The seq of a kept answer, which this list then holds.
@@ -100,20 +95,17 @@ impl List {
     /// When one call of a `gather` fails, the others run on for nobody. Their answers are about to
     /// be kept, so a retry waits for them.
     pub async fn take_kept(&self, question: Question) -> Option<u64> {
-        let mut earlier = self.pool.lock().askers.get(&question).cloned().unwrap_or_default();
-        earlier.truncate(earlier.iter().position(|it| Arc::ptr_eq(it, &self.asker)).unwrap_or(0));
+        let before_us = (question, 0)..(question, self.number);
+        let earlier: Vec<_> =
+            self.pool.lock().askers.range(before_us).map(|it| it.1.clone()).collect();
         for asker in earlier.iter().filter(|it| it.is_abandoned() && !self.is_abandoned()) {
             asker.ended.wait().await;
         }
         let mut pool = self.pool.lock();
-        let Entry::Occupied(mut free) = pool.unused.entry(question) else { return None };
         // What a failed cell's tasks are given is kept at once, and must not come back to them.
         let is_ours = |cell: &Arc<Cell>| cell.has_failed() && Arc::ptr_eq(cell, self.cell());
-        let at = free.get().iter().position(|(_, cell)| !is_ours(cell))?;
-        let (seq, _) = free.get_mut().remove(at);
-        if free.get().is_empty() {
-            free.remove();
-        }
+        let all = (question, 0)..=(question, u64::MAX);
+        let ((_, seq), _) = pool.unused.extract_if(all, |_, cell| !is_ours(cell)).next()?;
         self.hold(question, seq);
         Some(seq)
     }
@@ -153,12 +145,7 @@ impl Drop for List {
         let mut pool = self.pool.lock();
         pool.free(self.held.get_mut().drain(..), &self.asker.cell);
         for question in self.questions.get_mut().drain(..) {
-            if let Entry::Occupied(mut askers) = pool.askers.entry(question) {
-                askers.get_mut().retain(|it| !Arc::ptr_eq(it, &self.asker));
-                if askers.get().is_empty() {
-                    askers.remove();
-                }
-            }
+            pool.askers.remove(&(question, self.number));
         }
         self.asker.ended.set();
     }
