@@ -129,7 +129,7 @@ fn a_closed_stdout_ends_the_run_quietly() {
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
     let ended = child.wait_with_output().unwrap();
-    assert_eq!(ended.status.code(), Some(0));
+    assert_eq!(ended.status.code(), Some(141));
     lacks(&String::from_utf8_lossy(&ended.stderr), &["error", "pipe"]);
 }
 

@@ -114,6 +114,7 @@ fn a_traceback_is_plain_and_says_what_to_do() {
         ("raise RuntimeError('Already running asyncio')", "`await` the async form"),
         ("read('a')['text']", "An `await` is missing"),
         ("await read('absent.txt')", "ToolCallError: read failed with NOT_FOUND"),
+        ("(await bash('true')).stdout", "a dict with the keys exitCode"),
         ("def f(:", "SyntaxError"),
         ("print(f", "The cell stops short"),
         ("%no_such_magic", "UsageError"),

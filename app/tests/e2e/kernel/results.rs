@@ -22,6 +22,7 @@ fn a_result_prints_as_in_a_terminal_and_is_still_a_dict() {
             (r"await bash('printf 10%%\\\\r99%%')", "99%"),
             ("await read('a.txt')", "one\ntwo\nthree"),
             ("await read('a.txt', '2', 1, description='Look')", "two\n[lines 2-2 of 3]"),
+            ("await asyncio.gather(bash('seq 2'), bash('echo 3'))", "[0]\n1\n2\n[1]\n3"),
             ("await grep('^t')", "a.txt:2:two\na.txt:3:three"),
             ("await file_glob('*.txt')", "a.txt"),
             ("await edit('a.txt', 'one', '1')", &edited),

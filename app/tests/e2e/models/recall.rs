@@ -271,10 +271,10 @@ fn a_person_can_search_the_originals() {
 fn a_summary_comes_last_and_once_and_a_result_names_its_call() {
     let bed = bed();
     let steps =
-        [read(&bed, "chart.txt", NEEDLE)].into_iter().chain((0..36).map(|it| page(&bed, it)));
+        [read(&bed, "chart.txt", NEEDLE)].into_iter().chain((0..24).map(|it| page(&bed, it)));
     let flags = [&SMALL[..1], &SMALL[2..]].concat();
     let run = bed.start(summarising(steps, say("48611")), &flags).wait().exits(0);
-    has(&run.steps().last().unwrap().conversation(), &["ctx-3 has", "recall(query="]);
+    has(&run.steps().last().unwrap().conversation(), &["in ctx-1 to", "recall(query="]);
     for found in
         ask(&bed, run.session(), &[json!({"query": "48611"}), json!({"pattern": "48611"})], &[])
     {

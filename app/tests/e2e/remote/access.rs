@@ -32,9 +32,9 @@ fn each_mistake_is_named_with_its_remedy_before_any_model_call() {
     let server = Jupyter::server(&bed, "server", &[]);
     let (url, down) = (server.url(), Wire::to(server.port));
     down.cut(true);
-    bed.env.insert("MY_TOKEN".into(), WRONG.repeat(2));
+    bed.env.insert("MY_TOKEN".into(), "short-token".into());
     let cases = [
-        (json!({ "url": url, "token": WRONG }), "add MY_TOKEN to `sandbox.hide_env`"),
+        (json!({ "url": url, "token": "short-token" }), "add MY_TOKEN to `sandbox.hide_env`"),
         (json!({ "url": url, "token": format!("{WRONG}!") }), "refused the token (403"),
         (json!({ "url": format!("{url}/?token={WRONG}!") }), "refused the token (403"),
         (json!({ "url": url, "token": "" }), "wants a token"),

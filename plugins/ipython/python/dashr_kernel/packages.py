@@ -117,8 +117,9 @@ def _make_layer(layer: Path, packages: Path) -> None:
     interpreter = Path(patches.base_executable())
     settings = f"home = {interpreter.parent}\ninclude-system-site-packages = false\n"
     _update(layer / "pyvenv.cfg", settings)
-    lines = [f"import site; site.addsitedir({folder!a})" for folder in _folders.project]
-    lines += [f"import sys; sys.path.sort(key={str(packages)!a}.__eq__)", _folders.own]
+    lines = [_folders.own, *(f"import site; site.addsitedir({it!a})" for it in _folders.project)]
+    # The project comes first, as it does in cells.
+    lines.append(f"import sys; sys.path.sort(key={[str(packages), _folders.own]!a}.__contains__)")
     _update(packages / "dashr-shared.pth", "\n".join(lines) + "\n")
     link = layer / "bin" / "python"
     if link.resolve() != interpreter:

@@ -36,7 +36,7 @@ class Result(dict[str, Any]):
 
     def __missing__(self, key: object) -> Any:
         error = KeyError(key)
-        error.add_note(f"This result has the keys {', '.join(map(str, list(self)[:20]))}.")
+        error.add_note(describe_keys(self))
         raise error
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -55,6 +55,21 @@ class Results(list[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (), None, iter(self)
+
+
+def describe_keys(result: Result) -> str:
+    """A result need not show its keys as it prints."""
+    return f"This result is a dict with the keys {', '.join(map(str, list(result)[:20]))}."
+
+
+def as_text(value: object) -> str | None:
+    """A cell's value, if it is text of several lines or what tools gave, without any indent."""
+    if isinstance(value, Result) or (isinstance(value, str) and "\n" in value):
+        return str(value)
+    items = value if type(value) is list or type(value) is tuple else ()
+    if items and all(type(it) is Result and hasattr(it, "tool") for it in items):
+        return "\n".join(f"[{index}]\n{result}" for index, result in enumerate(items))
+    return None
 
 
 def _show(value: object) -> str:

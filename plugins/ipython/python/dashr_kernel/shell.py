@@ -23,7 +23,7 @@ from traitlets import Type
 from traitlets.config import Config
 
 from . import cells, commands, packages, patches, reloading, sources, tracebacks
-from .results import Result
+from .results import as_text
 
 CELL_PREFIX = "<cell "
 _IMAGE_TYPES = ("image/png", "image/jpeg")
@@ -120,8 +120,8 @@ class Shell(ZMQInteractiveShell):
         value = None
         for each in values:
             value = await each if _was_left_unawaited(each) else each
-        if isinstance(value, Result) or (isinstance(value, str) and "\n" in value):
-            self.results.append(str(value))
+        if text := as_text(value):
+            self.results.append(text)
         elif value is not None:
             assert self.display_formatter is not None
             self.results.append(self.take_image_or_text(self.display_formatter.format(value)[0]))

@@ -9,7 +9,7 @@ import traceback
 import ipykernel
 import IPython
 
-from . import commands, missing
+from . import commands, missing, results
 
 _OURS = tuple(
     os.path.dirname(str(file)) + os.sep for file in (__file__, IPython.__file__, ipykernel.__file__)
@@ -57,6 +57,8 @@ def _remedy(error: BaseException) -> str:
         "running event loop|[Aa]lready running", str(error)
     ):
         return "A cell already runs in an event loop: `await` the async form, or use `asyncio.to_thread`."
+    if isinstance(error, AttributeError) and isinstance(error.obj, results.Result):
+        return results.describe_keys(error.obj)
     if isinstance(error, SyntaxError) and error.msg == "incomplete input":
         # Small models leave a quote unescaped, and the server then closes the JSON string there.
         return "The cell stops short. If a `\"` in it ended the JSON string, use `'` instead."

@@ -27,8 +27,8 @@ const STARTS_PER_SERVER: usize = 4;
 /// A server that has failed is tried last for this long.
 const DISFAVOUR: Duration = Duration::from_secs(60);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(30);
-/// A shorter token may be part of something harmless, so only a whole value counts as a copy.
-const SHORTEST_PART: usize = 16;
+/// A shorter token may be part of something harmless, so `credentials` hides no copy of it.
+const SHORTEST_CONCEALED: usize = 16;
 
 pub struct Servers {
     ctx: Context,
@@ -74,7 +74,7 @@ impl Servers {
             let starts = Semaphore::new(STARTS_PER_SERVER);
             members.push(Member { server, starts, failed_at: Mutex::default() });
         }
-        for token in &tokens {
+        for token in tokens.iter().filter(|token| token.len() < SHORTEST_CONCEALED) {
             refuse_exposure(&*sandbox, token).await?;
         }
         let conceal = |tokens, ctx: Context, credentials: Handle<dyn Credentials>| async move {
@@ -222,14 +222,12 @@ impl Source for Servers {
     }
 }
 
-/// Fails if `bash("env")` would hand the token to a cell.
+/// Fails if `bash("env")` would hand a short token to a cell.
 async fn refuse_exposure(sandbox: &dyn Sandbox, token: &str) -> Result<()> {
     let hidden = sandbox.wrap(Process::new("env").with_unconfined(true)).await?.env_remove;
     for (name, value) in std::env::vars_os() {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        let is_copy = value.trim() == token
-            || value.contains(&format!("token={token}"))
-            || token.len() >= SHORTEST_PART && value.contains(token);
+        let is_copy = value.trim() == token || value.contains(&format!("token={token}"));
         if is_copy && !hidden.iter().any(|it| *it == name) {
             return Err(Code::Config.error(format!(
                 "commands could read the Jupyter token in the variable {name}; add {name} to \
