@@ -6,6 +6,7 @@ mod repository;
 mod rules;
 mod tracked;
 
+use std::ffi::OsString;
 use std::fs::{self, FileType};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -29,6 +30,8 @@ pub struct Walk {
     pub depth: Option<usize>,
     /// Whether `.ignore` files count as well as git's own.
     pub has_search_rules: bool,
+    /// Names that no rule hides.
+    pub named: Vec<OsString>,
     /// Paths to leave out, with all that is below them.
     pub omitted: Vec<PathBuf>,
 }
@@ -89,7 +92,8 @@ impl Entries<'_> {
                 continue;
             }
             let is_folder = kind.as_ref().is_ok_and(FileType::is_dir);
-            let mut is_ignored = is_ignored || rules.ignore(&path, is_folder);
+            let mut is_ignored =
+                is_ignored || !self.walk.named.contains(&name) && rules.ignore(&path, is_folder);
             if is_ignored {
                 match self.tracked(&rules, &path) {
                     Tracked::No => continue,
@@ -140,7 +144,7 @@ impl Iterator for Entries<'_> {
 }
 
 /// A small regular file. A clone can put a link to a device or a pipe where one is expected.
-fn read_small(path: &Path) -> Option<String> {
+pub fn read_small(path: &Path) -> Option<String> {
     const MAX_BYTES: u64 = 4 << 20;
     path.metadata().ok().filter(|it| it.is_file() && (1..=MAX_BYTES).contains(&it.len()))?;
     let mut bytes = Vec::new();

@@ -41,6 +41,7 @@ fn walk(paths: &Paths, git: &Git, limits: Config, stop: &Cancel) -> Result<Scan>
         workspace: root.into(),
         depth: None,
         has_search_rules: false,
+        named: Vec::new(),
         omitted: [&paths.home, &paths.cache, &keys]
             .iter()
             .flat_map(|it| it.canonicalize())

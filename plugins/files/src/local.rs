@@ -5,10 +5,12 @@ mod format;
 mod glob;
 mod grep;
 mod lines;
+mod lookalike;
 mod replace;
 mod save;
 mod search;
 
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 
 use dashr_sdk::fs::{Content, Edit, Edited, Fs, Lines, Listing, Matches, Search, Text, Written};
@@ -42,6 +44,19 @@ struct Local {
 }
 
 impl Local {
+    /// Opens a file to read. If it is missing, one whose name only looks the same will do.
+    async fn open(&self, path: Utf8PathBuf) -> Result<(Utf8PathBuf, File, u64)> {
+        let mut place = locate(&*self.sandbox, path, Access::Read).await?;
+        let mut opened = disk::open(&place);
+        if opened.as_ref().is_err_and(|error| error.code == Code::NotFound)
+            && let Some(twin) = disk::twin(&place)
+        {
+            place = locate(&*self.sandbox, twin, Access::Read).await?;
+            opened = disk::open(&place);
+        }
+        opened.map(|(file, size)| (place.path, file, size))
+    }
+
     /// Changes a file while no other agent or launcher can.
     async fn change<T: Send + 'static>(
         &self,
@@ -65,13 +80,12 @@ impl Local {
 #[async_trait]
 impl Fs for Local {
     async fn read(&self, path: Utf8PathBuf, range: Lines, cancel: Cancel) -> Result<Text> {
-        let place = locate(&*self.sandbox, path, Access::Read).await?;
-        let (file, size) = disk::open(&place)?;
+        let (path, file, size) = self.open(path).await?;
         // The files of /proc claim to be empty, and some never end.
         if (1..=QUICK_BYTES).contains(&size) {
-            return lines::read(place.path, &file, range, &cancel);
+            return lines::read(path, &file, range, &cancel);
         }
-        stoppable(&cancel, move |cancel| lines::read(place.path, &file, range, cancel)).await
+        stoppable(&cancel, move |cancel| lines::read(path, &file, range, cancel)).await
     }
 
     async fn real_path(&self, path: Utf8PathBuf) -> Result<Utf8PathBuf> {
@@ -79,12 +93,9 @@ impl Fs for Local {
     }
 
     async fn read_bytes(&self, path: Utf8PathBuf, limit: u64) -> Result<Content> {
-        let place = locate(&*self.sandbox, path, Access::Read).await?;
-        let reading = spawn_blocking(move || {
-            let bytes = disk::read_whole(&disk::open(&place)?.0, &place.path, limit)?;
-            Ok(Content::new(place.path, bytes))
-        });
-        reading.await?
+        let (path, file, _) = self.open(path).await?;
+        spawn_blocking(move || Ok(Content::new(&path, disk::read_whole(&file, &path, limit)?)))
+            .await?
     }
 
     async fn write(&self, path: Utf8PathBuf, content: String) -> Result<Written> {

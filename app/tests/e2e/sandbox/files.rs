@@ -28,6 +28,9 @@ fn a_direct_read_is_numbered_and_says_how_to_go_on() {
     has(&results[2], &["190000 more bytes"]);
     has(&results[3], &["is empty"]);
     has(&results[4], &["did you mean", "long.txt?"]);
+
+    bed.write("Shot at 9\u{202f}PM.txt", "seen");
+    assert_eq!(flat(&bed, [read("Shot at 9 PM.txt")], &[]), ["1\tseen\n"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

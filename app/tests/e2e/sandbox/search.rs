@@ -66,7 +66,9 @@ fn what_is_named_outright_is_searched() {
     {
         bed.write(path, "heron");
     }
-    bed.write(".gitignore", "build/**\n");
+    bed.write(".gitignore", "build/**\n.env\nnode_modules\n");
+    bed.write(".env", "");
+    bed.write("app/node_modules/left/index.js", "");
     bed.write("env/.gitignore", "*\n");
     prepare(&bed, &format!("{NEW_REPOSITORY}; ln -s ../shared docs"));
     let cases = [
@@ -75,6 +77,12 @@ fn what_is_named_outright_is_searched() {
         (grep("docs"), "docs/g.md"),
         (glob("build/**/*.js"), "build/x/a.js"),
         (glob("docs/**/*.md"), "docs/g.md"),
+        (glob(".env"), ".env"),
+        (glob("**/node_modules/left/*.js"), "app/node_modules/left/index.js [Skipped docs"),
+        (
+            ("grep", json!({ "pattern": "heron", "path": "app", "include": "app/*.ts" })),
+            "No line matches. [Skipped **",
+        ),
         (glob("*/g.md"), "docs/g.md"),
         (glob("app/[id]/*"), "app/[id]/page.tsx"),
         (glob("app/**/[...all]/*.ts"), "app/[...all]/r.ts"),

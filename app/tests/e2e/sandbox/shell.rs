@@ -19,6 +19,7 @@ fn a_direct_call_reads_as_a_terminal_would() {
         (bash(r"for n in $(seq 9000); do printf '\rfetching %d' $n; done"), "fetching 9000"),
         (bash("cat; echo end of input"), "end of input"),
         (bash("kill -SEGV $$"), "[exit code 139]"),
+        (bash("read 2>/dev/null < /dev/tty || echo no terminal"), "no terminal"),
         (bash("yes | head -1"), "y"),
         (bash("ls /proc/self/fd | xargs"), "0 1 2 3"),
         (bash("echo through > /dev/stdout"), "through"),

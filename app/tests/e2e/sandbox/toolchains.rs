@@ -21,6 +21,12 @@ fn git_commits_in_a_repository_and_in_a_linked_worktree() {
     bed.work = bed.root.join("linked");
     assert_eq!(sandboxed(&bed, COMMIT, &[]), "work");
     has(&sandboxed(&bed, "touch ../work/new", &[]), &[REFUSED]);
+
+    let inner = "git -C ../work worktree add -q inner; cd ../work/inner; git rm -q a.txt
+        git commit -qm gone; git sparse-checkout set docs";
+    prepare(&bed, inner);
+    bed.work = bed.root.join("work/inner");
+    assert_eq!(sandboxed(&bed, COMMIT, &[]), "work");
 }
 
 #[test]

@@ -15,6 +15,8 @@ use nix::fcntl::{AtFlags, OFlag, openat};
 use nix::sys::stat::{Mode, SFlag, fstatat, mkdirat};
 use sha2::{Digest, Sha256};
 
+use super::lookalike;
+
 /// The largest file that is held in memory to be changed.
 pub const MAX_WHOLE_BYTES: u64 = 64 << 20;
 pub const DIRECT: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC);
@@ -98,7 +100,7 @@ pub fn explain(place: &Place, error: io::Error) -> Error {
     let path = &place.path;
     match error.kind() {
         io::ErrorKind::NotFound => {
-            let remedy = look_alike(place).map_or_else(
+            let remedy = nearest(place).map_or_else(
                 || "check the path, or list its folder".to_owned(),
                 |other| format!("did you mean {other}?"),
             );
@@ -135,9 +137,20 @@ pub fn locate(place: &Place, make_folders: bool) -> io::Result<(OwnedFd, &str)> 
     Ok((folder, name))
 }
 
-fn look_alike(place: &Place) -> Option<Utf8PathBuf> {
-    let (path, folder) = (&place.path, place.path.parent()?);
-    let entries = place.reach().parent()?.read_dir_utf8().ok()?.take(MAX_CANDIDATES).flatten();
-    let names: Vec<_> = entries.map(|entry| entry.file_name().to_owned()).collect();
-    Some(folder.join(text::nearest(path.file_name()?, names.iter().map(String::as_str))?))
+/// The one file beside a missing one whose name looks the same, as a screenshot's may.
+pub fn twin(place: &Place) -> Option<Utf8PathBuf> {
+    let wanted = lookalike::plain(place.path.file_name()?);
+    let mut twins = siblings(place).filter(|name| lookalike::plain(name) == wanted);
+    twins.next().filter(|_| twins.next().is_none()).map(|name| place.path.with_file_name(name))
+}
+
+fn nearest(place: &Place) -> Option<Utf8PathBuf> {
+    let names: Vec<_> = siblings(place).take(MAX_CANDIDATES).collect();
+    let name = text::nearest(place.path.file_name()?, names.iter().map(String::as_str))?;
+    Some(place.path.with_file_name(name))
+}
+
+fn siblings(place: &Place) -> impl Iterator<Item = String> + use<> {
+    let entries = place.reach().parent().and_then(|folder| folder.read_dir_utf8().ok());
+    entries.into_iter().flatten().flatten().map(|entry| entry.file_name().to_owned())
 }

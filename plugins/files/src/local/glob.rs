@@ -27,7 +27,7 @@ pub fn glob(
             .error(format!("`{pattern}` leads out of {root}; pass the folder to search as path")));
     }
     let matcher = compile(pattern.as_str())?;
-    // The folders that the pattern spells out are named outright, be they links or ignored.
+    // What the pattern spells out is named outright, be it a link or ignored.
     let is_spelled_out = |part: &&str| !part.contains(['*', '?', '[', '{', '\\']);
     let folders = pattern.parent().into_iter().flat_map(Utf8Path::iter);
     let prefix: Utf8PathBuf = folders.take_while(is_spelled_out).collect();
@@ -36,7 +36,8 @@ pub fn glob(
     if folder.reach().is_dir() {
         let depth = pattern.iter().count() - prefix.iter().count();
         let depth = (!pattern.as_str().contains("**")).then_some(depth);
-        for found in searcher.walk(&folder, &prefix, depth, cancel)? {
+        let named = pattern.iter().filter(is_spelled_out).map(Into::into).collect();
+        for found in searcher.walk(&folder, &prefix, depth, named, cancel)? {
             paths.extend(found.file(Some(&matcher), &mut omissions).map(|(path, _)| path));
             if paths.len() > MAX_PATHS {
                 return Err(Code::TooLarge.error(format!(

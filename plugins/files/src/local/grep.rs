@@ -30,20 +30,34 @@ pub fn grep(
     let is_folder = root.reach().metadata().map_err(|error| disk::explain(&root, error))?.is_dir();
     let mut scanner = Scanner::new(&search.pattern, cancel)?;
     let (mut matches, mut omissions) = (Vec::new(), Omissions::default());
-    if !is_folder {
-        let scanned = scanner.scan(&disk::open(&root)?.0, BinaryDetection::none(), search.limit);
-        matches = scanned
-            .map_err(|error| Code::Failed.error(reason(&error)).context(&root.path))?
-            .at(&root.path);
+    if is_folder {
+        matches = grep_folder(searcher, &root, search, &mut scanner, &mut omissions)?;
+    } else {
+        let lines = scanner.scan(&disk::open(&root)?.0, BinaryDetection::none(), search.limit);
+        let lines =
+            lines.map_err(|error| Code::Failed.error(reason(&error)).context(&root.path))?;
+        matches.extend(lines.at(&root.path));
     }
+    let is_truncated = matches.len() > search.limit;
+    matches.truncate(search.limit);
+    Ok(Matches::new(&root.path, matches, is_truncated).with_skipped(omissions.finish()))
+}
+
+fn grep_folder(
+    searcher: &Searcher,
+    root: &Place,
+    search: &Search,
+    scanner: &mut Scanner,
+    omissions: &mut Omissions,
+) -> Result<Vec<Match>> {
     let include = search.include.as_deref().map(|glob| match glob.contains('/') {
         true => compile(glob.trim_start_matches("./")),
         false => compile(&format!("**/{glob}")),
     });
-    let include = include.transpose()?;
-    let walk = is_folder.then(|| searcher.walk(&root, "".into(), None, cancel)).transpose()?;
-    for found in walk.into_iter().flatten() {
-        let Some((name, kind)) = found.file(include.as_ref(), &mut omissions) else { continue };
+    let (include, mut matches, mut has_any_file) = (include.transpose()?, Vec::new(), false);
+    for found in searcher.walk(root, "".into(), None, Vec::new(), scanner.cancel)? {
+        let Some((name, kind)) = found.file(include.as_ref(), omissions) else { continue };
+        has_any_file = true;
         let path = root.path.join(&name);
         let place = match kind.is_symlink() {
             true => searcher.locate(path.clone()),
@@ -60,9 +74,10 @@ pub fn grep(
             break;
         }
     }
-    let is_truncated = matches.len() > search.limit;
-    matches.truncate(search.limit);
-    Ok(Matches::new(&root.path, matches, is_truncated).with_skipped(omissions.finish()))
+    if include.is_some() && !has_any_file {
+        omissions.add("**", "no file matches include, which starts from path");
+    }
+    Ok(matches)
 }
 
 struct Scanner<'a> {

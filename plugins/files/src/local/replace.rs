@@ -5,7 +5,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::text;
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use super::format;
+use super::{format, lookalike};
 
 /// How many of the matching lines an ambiguous edit names.
 const MAX_LINES_NAMED: usize = 5;
@@ -29,6 +29,11 @@ pub enum Refusal {
     #[error("old_string occurs at line {0} only with other spacing; copy its whitespace exactly")]
     OtherSpacing(usize),
     #[error(
+        "old_string occurs at line {0} only with other quotes, dashes or spaces, which look alike; \
+         copy them exactly, or replace a part that has none"
+    )]
+    OtherPunctuation(usize),
+    #[error(
         "old_string occurs {count} times (lines {lines}); add nearby lines, or pass replace_all"
     )]
     Ambiguous { count: usize, lines: String },
@@ -41,7 +46,7 @@ impl Refusal {
             Self::Empty | Self::Same => Code::InvalidArgs,
             Self::Binary | Self::OtherEncoding => Code::NotText,
             Self::TooLarge => Code::TooLarge,
-            Self::NoMatch | Self::OtherSpacing(_) => Code::NoMatch,
+            Self::NoMatch | Self::OtherSpacing(_) | Self::OtherPunctuation(_) => Code::NoMatch,
             Self::Ambiguous { .. } => Code::Ambiguous,
         };
         let which = number.map(|number| format!("in edit {number}, ")).unwrap_or_default();
@@ -136,7 +141,6 @@ impl Folded {
 }
 
 fn find(text: &[u8], old: &str, all: bool) -> Result<Vec<usize>, Refusal> {
-    let line_of = |position: usize| memchr_iter(b'\n', &text[..position]).count() + 1;
     let mut starts: Vec<_> = memmem::find_iter(text, old).collect();
     if let ([only], false) = (&starts[..], all) {
         // "aa" is in "aaa" twice.
@@ -144,11 +148,10 @@ fn find(text: &[u8], old: &str, all: bool) -> Result<Vec<usize>, Refusal> {
         starts.extend(overlapping);
     }
     match starts.len() {
-        0 => Err(find_loosely(text, old)
-            .map(line_of)
-            .map_or(Refusal::NoMatch, Refusal::OtherSpacing)),
+        0 => Err(explain_absence(text, old)),
         count if count > 1 && !all => {
-            let named = starts.iter().take(MAX_LINES_NAMED).map(|it| line_of(*it).to_string());
+            let named =
+                starts.iter().take(MAX_LINES_NAMED).map(|it| line_of(text, *it).to_string());
             let more = (count > MAX_LINES_NAMED).then(|| "...".to_owned());
             Err(Refusal::Ambiguous {
                 count,
@@ -159,13 +162,27 @@ fn find(text: &[u8], old: &str, all: bool) -> Result<Vec<usize>, Refusal> {
     }
 }
 
-/// Where a text would match if whitespace did not count.
+fn explain_absence(text: &[u8], old: &str) -> Refusal {
+    let in_plain_characters = || {
+        let text = lookalike::plain(str::from_utf8(text).ok()?);
+        find_loosely(text.as_bytes(), &lookalike::plain(old)).map(Refusal::OtherPunctuation)
+    };
+    let in_other_spacing = find_loosely(text, old).map(Refusal::OtherSpacing);
+    in_other_spacing.or_else(in_plain_characters).unwrap_or(Refusal::NoMatch)
+}
+
+/// The line at which a text would match if whitespace did not count.
 fn find_loosely(text: &[u8], old: &str) -> Option<usize> {
     let is_ink = |byte: &u8| !byte.is_ascii_whitespace();
     let [squeezed, old] =
         [text, old.as_bytes()].map(|it| it.iter().copied().filter(is_ink).collect::<Vec<_>>());
     let found = memmem::find(&squeezed, &old).filter(|_| !old.is_empty())?;
-    text.iter().enumerate().filter(|(_, byte)| is_ink(byte)).nth(found).map(|(index, _)| index)
+    let (position, _) = text.iter().enumerate().filter(|(_, byte)| is_ink(byte)).nth(found)?;
+    Some(line_of(text, position))
+}
+
+fn line_of(text: &[u8], position: usize) -> usize {
+    memchr_iter(b'\n', &text[..position]).count() + 1
 }
 
 #[cfg(test)]
@@ -178,7 +195,7 @@ mod tests {
     #[test]
     fn an_edit_gives_these_bytes_or_this_refusal() {
         let twice = |lines: &str| Err(Refusal::Ambiguous { count: 2, lines: lines.into() });
-        let cases: [Case; 14] = [
+        let cases: [Case; 18] = [
             ("a line is added", b"a\r\nb\r\n", "a\n", "a\nx\n", Ok(b"a\r\nx\r\nb\r\n")),
             ("after the last line end", b"a\r\nb", "b", "b\nc", Ok(b"a\r\nb\r\nc")),
             ("CRLF in the arguments", b"a\nb\n", "a\r\nb", "x\r\ny", Ok(b"x\ny\n")),
@@ -190,6 +207,10 @@ mod tests {
             ("two places", b"a\nb\na\n", "a", "x", twice("1, 3")),
             ("overlapping places", b"aaa", "aa", "x", twice("1, 1")),
             ("tabs for spaces", b"x\n\tif y:\n", "    if y:", "z", Err(Refusal::OtherSpacing(2))),
+            ("curly quotes", "x\n“a”".as_bytes(), "\"a\"", "b", Err(Refusal::OtherPunctuation(2))),
+            ("typography stays", "“a” — b \n".as_bytes(), "b", "c", Ok("“a” — c \n".as_bytes())),
+            ("no pattern is expanded", b"a b", "b", "$& $$ \\1", Ok(b"a $& $$ \\1")),
+            ("a return as data", b"1%\r2%\ra\n", "a", "b", Ok(b"1%\r2%\rb\n")),
             ("absent", b"a\n", "b", "c", Err(Refusal::NoMatch)),
             ("binary", b"a\0", "a", "b", Err(Refusal::Binary)),
             ("nothing to find", b"a", "", "b", Err(Refusal::Empty)),

@@ -1,5 +1,6 @@
 //! What `glob` and `grep` share: the walk, patterns for names, and the list of what was left out.
 
+use std::ffi::OsString;
 use std::fs::FileType;
 
 use dashr_sdk::fs::Skipped;
@@ -49,12 +50,19 @@ impl Searcher {
         folder: &'a Place,
         prefix: &'a Utf8Path,
         depth: Option<usize>,
+        named: Vec<OsString>,
         cancel: &'a Cancel,
     ) -> Result<impl Iterator<Item = Found> + 'a> {
         let workspace = self.locate(".".into())?.path.into();
         let omitted = Vec::new();
-        let walk =
-            Walk { folder: folder.clone(), workspace, depth, has_search_rules: true, omitted };
+        let walk = Walk {
+            folder: folder.clone(),
+            workspace,
+            depth,
+            has_search_rules: true,
+            named,
+            omitted,
+        };
         let entries = walk.entries(&self.git).take_while(|_| !cancel.is_cancelled());
         Ok(entries.filter_map(move |entry| {
             let path = prefix.as_std_path().join(&entry.path);

@@ -61,7 +61,10 @@ async fn glob(fs: Handle<dyn Fs>, call: Call) -> Result<Output> {
     let paths: Vec<_> = paths.into_iter().map(Utf8PathBuf::into_string).collect();
     let text = call.is_direct.then(|| match fit(paths.iter().cloned()) {
         (_, 0) => {
-            format!("No file in {root} matches. `*` stays within one folder; `**/` goes below.")
+            format!(
+                "No file in {root} matches. `*` stays within one folder; `**/` goes below. \
+                 Git-ignored files count only if you spell out their name or folder."
+            )
         }
         (text, shown) if shown == paths.len() => format!("In {root}:\n{text}"),
         (text, shown) => {
