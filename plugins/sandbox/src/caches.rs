@@ -11,6 +11,7 @@ use crate::layout::{resolve, user_home};
 /// The standard folders that can move to a folder of the workspace's own.
 const MOVABLE: [(&str, &str); 2] =
     [("XDG_CACHE_HOME", ".cache"), ("XDG_STATE_HOME", ".local/state")];
+const MAX_SUBFOLDERS: usize = 200;
 const DATA: (&str, &str) = ("XDG_DATA_HOME", ".local/share");
 const SETTINGS: (&str, &str) = ("XDG_CONFIG_HOME", ".config");
 
@@ -45,6 +46,12 @@ struct Toolchain {
 
 const GO: Toolchain =
     Toolchain { variable: "GOPATH", default: "go", folders: &["pkg"], locks: &[] };
+const MAVEN: Toolchain = Toolchain {
+    variable: "MAVEN_USER_HOME",
+    default: ".m2",
+    folders: &["repository", "wrapper"],
+    locks: &[],
+};
 const TOOLCHAINS: [Toolchain; 5] = [
     Toolchain {
         variable: "CARGO_HOME",
@@ -59,12 +66,7 @@ const TOOLCHAINS: [Toolchain; 5] = [
         folders: &["caches", "wrapper", "daemon", "native", "notifications", "workers", ".tmp"],
         locks: &[],
     },
-    Toolchain {
-        variable: "MAVEN_USER_HOME",
-        default: ".m2",
-        folders: &["repository", "wrapper"],
-        locks: &[],
-    },
+    MAVEN,
     Toolchain {
         variable: "NUGET_PACKAGES",
         default: ".nuget/packages",
@@ -113,7 +115,14 @@ pub fn redirect(into: &Utf8Path) -> BTreeMap<String, String> {
     let unused = TOOLCHAINS.iter().filter(|toolchain| toolchain.root().is_none());
     let unused = unused.map(|toolchain| (toolchain.variable, toolchain.default));
     let places = REDIRECTED.into_iter().chain(MOVABLE).chain(unused);
-    places.map(|(variable, name)| (variable.to_owned(), into.join(name).into_string())).collect()
+    let places =
+        places.map(|(variable, name)| (variable.to_owned(), into.join(name).into_string()));
+    // Only Maven's wrapper heeds its variable.
+    let maven = MAVEN.root().is_none().then(|| {
+        let options = std::env::var("MAVEN_OPTS").unwrap_or_default();
+        ("MAVEN_OPTS".to_owned(), format!("-Dmaven.repo.local={into}/.m2/repository {options}"))
+    });
+    places.chain(maven).collect()
 }
 
 /// The real caches that are written where they are, when there is no private view.
@@ -121,6 +130,18 @@ pub fn opened() -> Vec<Utf8PathBuf> {
     let standard = MOVABLE.into_iter().flat_map(|(variable, usual)| tool_folders(variable, usual));
     let toolchains = TOOLCHAINS.iter().flat_map(|it| [it.make_folders(), it.make_locks()].concat());
     standard.chain(toolchains).collect()
+}
+
+/// The store that pnpm used for a project in a subfolder of the workspace. In a private view it
+/// cannot link from there, so it would choose another store, and then refuse the project.
+pub fn pnpm_store(workspace: &Utf8Path) -> Option<String> {
+    let subfolders = workspace.read_dir_utf8().ok()?.flatten().take(MAX_SUBFOLDERS);
+    let records = subfolders.map(|it| it.path().join("node_modules/.modules.yaml"));
+    records.filter_map(|record| dashr_walk::read_small(record.as_ref())).find_map(|record| {
+        let mut fields = record.lines().filter_map(|line| line.split_once(':'));
+        let (_, store) = fields.find(|(key, _)| key.contains("storeDir"))?;
+        Some(store.trim_matches([' ', '"', ',']).to_owned())
+    })
 }
 
 fn named(variable: &str) -> Option<Utf8PathBuf> {

@@ -45,6 +45,7 @@ pub struct Confinement {
     pub project: Project,
     setup: Setup,
     gnupg: Option<Gnupg>,
+    pnpm_store: Option<String>,
     /// What may be touched in the widest mode.
     files: Files,
     /// For read-only commands, and for the others.
@@ -72,7 +73,18 @@ impl Confinement {
         let (server, files) = viewed.or_else(|_| start_without_view(&setup, files))?;
         let strays = Mutex::new(server.view.strays().into_iter().collect());
         let (server, caches_linked) = (Arc::new(server), [Once::new(), Once::new()]);
-        Ok(Self { server, no_view, project, setup, gnupg, files, caches_linked, strays })
+        let pnpm_store = caches::pnpm_store(&layout.paths.workspace);
+        Ok(Self {
+            server,
+            no_view,
+            project,
+            setup,
+            gnupg,
+            pnpm_store,
+            files,
+            caches_linked,
+            strays,
+        })
     }
 
     /// The rules that one command needs on top of the server's.
@@ -104,6 +116,7 @@ impl Confinement {
         if self.no_view.is_none() {
             // No hard link can lead out of a private folder, and uv would warn of that each time.
             default("UV_LINK_MODE", "copy");
+            self.pnpm_store.iter().for_each(|store| default("npm_config_store_dir", store));
         } else if !is_writing || !self.files.shared.iter().any(|folder| folder == TEMPORARY[0]) {
             default("JAVA_TOOL_OPTIONS", &format!("-Djava.io.tmpdir={scratch}/tmp"));
         }

@@ -52,22 +52,23 @@ impl Enforcement {
     /// Fails if a policy cannot be enforced. The error's data then has `unenforceable`, the
     /// config key at fault, so that a front end can offer to go on without it.
     pub fn require(self, policy: &Policy) -> Result<()> {
-        let refuse = |key: &str, message: &str| {
-            Err(Code::Config.error(message).with_data(json!({ "unenforceable": key })))
+        let refuse = |key: &str, cause: &str, remedy: &str| {
+            let data = json!({ "unenforceable": key, "cause": cause, "remedy": remedy });
+            Err(Code::Config.error(format!("{cause}; {remedy}")).with_data(data))
         };
         match &policy.mode {
             Mode::ReadOnly | Mode::WorkspaceWrite if self.abi == 0 => refuse(
                 "mode",
-                "this system has no Landlock (Linux 5.13 or later), so writes cannot be confined; \
-                 to run with no sandbox, pass --sandbox danger-full-access",
+                "this system has no Landlock (Linux 5.13 or later), so writes cannot be confined",
+                "to run with no sandbox, pass --sandbox danger-full-access",
             ),
             Mode::Other(name) => Err(Code::Config.error(format!(
                 "`{name}` is no sandbox mode; use read-only, workspace-write or danger-full-access"
             ))),
             _ if !policy.network && !can_stop_sockets() => refuse(
                 "network",
-                "this system has no seccomp, so connections cannot be stopped; leave out \
-                 --no-network, or run in a container that has no network",
+                "this system has no seccomp, so connections cannot be stopped",
+                "leave out --no-network, or run in a container that has no network",
             ),
             _ => Ok(()),
         }

@@ -115,10 +115,8 @@ fn git_folder(top: &Utf8Path) -> Option<Utf8PathBuf> {
     let points_to = |path: &str, target: &Utf8Path| {
         own.join(path.trim()).canonicalize_utf8().is_ok_and(|real| real == target)
     };
-    let read = |name| {
-        let file = Some(own.join(name)).filter(|file| file.is_file() && !own.starts_with(top));
-        fs::read_to_string(file?).ok()
-    };
+    let read =
+        |name| dashr_walk::read_small(own.join(name).as_ref()).filter(|_| !own.starts_with(top));
     let common = if read("gitdir").is_some_and(|path| points_to(&path, &link)) {
         own.parent().filter(|it| it.file_name() == Some("worktrees"))?.parent()?
     } else {

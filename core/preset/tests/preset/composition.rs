@@ -134,3 +134,16 @@ fn the_schema_for_editors_agrees_on_a_config() {
         assert_eq!(validator.is_valid(&json!({ "plugins": [row] })), is_valid, "{row}");
     }
 }
+
+#[test]
+fn a_row_that_takes_a_plugins_own_id_gets_a_warning() {
+    let warnings = |rows: &str| {
+        World::new()
+            .load(format!("extends: base\nplugins: [{rows}]"))
+            .unwrap()
+            .warnings()
+            .join("\n")
+    };
+    assert!(warnings("{id: clock, plugin: bell}").contains("`bell` replaces the plugin `clock`"));
+    assert_eq!(warnings("{id: clock, plugin: clock}, {id: mine, plugin: bell}"), "");
+}

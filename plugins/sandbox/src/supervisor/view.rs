@@ -135,8 +135,8 @@ fn cover(path: &Path, layer: &Node) -> io::Result<()> {
     let blank = layer.path().join(if found.is_dir() { "folder" } else { "file" });
     // It may be there from an earlier time.
     let _ = match found.is_dir() {
-        true => DirBuilder::new().mode(0).create(&blank),
-        false => File::options().write(true).create_new(true).mode(0).open(&blank).map(drop),
+        true => DirBuilder::new().mode(0o000).create(&blank),
+        false => File::options().write(true).create_new(true).mode(0o000).open(&blank).map(drop),
     };
     Node::open(blank)?.bind(&target, false)
 }

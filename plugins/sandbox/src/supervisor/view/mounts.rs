@@ -45,7 +45,7 @@ impl Node {
 
     /// As [`Self::folder`], but empty.
     pub fn fresh_folder(&self, name: impl AsRef<OsStr>) -> io::Result<Self> {
-        let _ = fs::remove_dir_all(self.path().join(&name.as_ref()));
+        let _ = fs::remove_dir_all(self.path().join(name.as_ref()));
         self.folder(name)
     }
 
