@@ -6,7 +6,7 @@
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
-use dashr_testbed::{Bed, Run, Running, Signal, Value, call, json, say, script};
+use dashr_testbed::{Bed, Run, Running, Signal, Value, call, eventually, json, say, script};
 
 use crate::{bed, has, lacks};
 
@@ -42,7 +42,7 @@ const GO_TEMPLATE: &str = r#"{{ if .Tools }}Tools: {{ range .Tools }}{{ .Functio
 /// A program that listens on a port. It is asked to end, so that it takes its workers along.
 pub struct Server {
     pub url: String,
-    process: Option<Running>,
+    process: Running,
 }
 
 impl Server {
@@ -57,19 +57,16 @@ impl Server {
             assert!(!process.has_ended(), "{}", process.stderr());
             std::thread::sleep(std::time::Duration::from_millis(100));
         }
-        Self { url, process: Some(process) }
+        Self { url, process }
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let mut process = self.process.take().unwrap();
-        if !process.has_ended() {
-            process.signal(Signal::SIGTERM);
+        if !self.process.has_ended() {
+            self.process.signal(Signal::SIGTERM);
         }
-        if !std::thread::panicking() {
-            process.wait_for_ever();
-        }
+        eventually("the server to end", || self.process.has_ended());
     }
 }
 

@@ -8,9 +8,11 @@ pub fn plain_name(model: &str) -> String {
     // `NAME@20250929`, `NAME:free`, and Bedrock's `NAME-v1:0`.
     let mut name = name.split(['@', ':']).next().unwrap_or_default();
     // `us.anthropic.NAME`
-    let is_region = |word: &str| word.bytes().all(|it| it.is_ascii_lowercase() || it == b'-');
+    let is_prefix = |(word, rest): &(&str, &str)| {
+        (*word == "us-gov" || word.bytes().all(|it| it.is_ascii_lowercase())) && rest.contains('-')
+    };
     let mut is_bedrock = false;
-    while let Some((_, rest)) = name.split_once('.').filter(|(word, _)| is_region(word)) {
+    while let Some((_, rest)) = name.split_once('.').filter(is_prefix) {
         (name, is_bedrock) = (rest, true);
     }
     let mut words: Vec<_> = name.split(['-', '.']).collect();
