@@ -95,7 +95,8 @@ impl Guard {
         let streak = earlier.filter(|it| it.failure == fresh.failure).unwrap_or(fresh);
         let streak = streaks.entry(agent.to_owned()).or_insert(streak);
         streak.count += 1;
-        let is_due = streak.count % self.config.remind_after.max(1) == 0 && !streak.is_reminded;
+        let is_due =
+            streak.count.is_multiple_of(self.config.remind_after.max(1)) && !streak.is_reminded;
         streak.is_reminded |= is_due;
         is_due.then_some(streak.count)
     }
