@@ -53,7 +53,7 @@ impl Installer {
             added.map_err(|output| failed("pip", output, remedy))
         };
         let uv = self.uv();
-        self.first_that_works(uv.as_deref().map(|uv| with_uv(uv)), with_pip).await
+        self.first_that_works(uv.as_deref().map(with_uv), with_pip).await
     }
 
     /// Fills `target` with the packages for another version of Python, which is not run.

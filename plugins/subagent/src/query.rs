@@ -1,7 +1,8 @@
 //! `llm_query`: one plain model call with no tools, or many at once.
 //!
 //! ```text
-//! batch: the prompts of one call -> kept:     answers that were paid for and not used
+//! batch: the prompts of one call -> list:     the caller's whole list, which may come in parts
+//!                                -> kept:     answers that were paid for and not used
 //!                                -> cache:    answers for the whole project
 //!                                -> progress: what the person sees
 //! ```
@@ -28,10 +29,11 @@ use self::batch::{Batch, Form};
 use self::cache::Cache;
 use self::kept::Kept;
 
-const DESCRIPTION: &str = "Asks a model with no tools and none of your context, and returns its text. A list of \
-    prompts runs concurrently and gives a list.\n\n\
-    With `schema`, a JSON Schema, each answer must be JSON that fits, and its value is returned. Every prompt of a \
-    list is tried. If the call or its cell fails, the answers are kept, so asking again sends only the rest.";
+const DESCRIPTION: &str = "Asks a model with no tools and none of your context, and returns its \
+    text. A list of prompts runs concurrently and gives a list.\n\n\
+    With `schema`, a JSON Schema, each answer must be JSON that fits, and its value is returned. \
+    Every prompt of a list is tried. If the call or its cell fails, the answers are kept, so asking \
+    again sends only the rest.";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -156,7 +158,9 @@ impl Queries {
 
 /// A kernel turns this form of a failure into its exception.
 fn in_place(answer: Result<Value>) -> Value {
-    answer.unwrap_or_else(|Error { code, message, .. }| json!({ "toolCallError": { "code": code, "message": message } }))
+    answer.unwrap_or_else(|Error { code, message, .. }| {
+        json!({ "toolCallError": { "code": code, "message": message } })
+    })
 }
 
 fn all_or_first_failure(

@@ -72,3 +72,21 @@ fn old_code_that_runs_is_named_each_time() {
     assert_eq!(resumed, ["5"]);
     lacks(&results.concat(), &["Traceback"]);
 }
+
+#[test]
+fn a_library_that_loads_the_project_in_its_own_way_gets_the_new_code() {
+    let bed = project();
+    let python = format!("--set=ipython.environment={}", bed.python_with("pytest").display());
+    bed.write("test_high.py", "from tides.gauges import high\ndef test_it(): assert high() == 2\n");
+    let test = "int(pytest.main(['-qq', '--tb=no', '-p', 'no:cacheprovider']))";
+    let after = |edit: &str| format!("await edit({edit})\nprint('code', {test})");
+    let cells = [
+        &format!("import pytest; print('code', {test})"),
+        &after("'tides/levels.py', '1', '2'"),
+        &after("'test_high.py', '2', '3'"),
+    ];
+    let results = bed.cells(&cells.map(String::as_str), &[&python]);
+    for (result, code) in results.iter().zip(["code 1", "code 0", "code 1"]) {
+        has(result, &[code]);
+    }
+}

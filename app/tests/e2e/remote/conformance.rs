@@ -202,7 +202,7 @@ pub fn variables_and_context_outlast_the_session(provider: &Provider) {
     let checks = [
         ("factor = 10; scaled(3), count(4)", "(30, 4)"),
         ("noise == random.Random(1).randbytes(3_000_000), same is noise", "(True, True)"),
-        ("notes == 'é one\\n' * 100_000, os.path.basename(os.getcwd())", "(True, 'deep')"),
+        ("notes == 'é one\\r\\n' * 100_000, os.path.basename(os.getcwd())", "(True, 'deep')"),
     ];
     let run = provider.run(checks.map(|(source, _)| cell(source)), &["--continue"]);
     has(&run.steps()[0].conversation(), &["Restored: math", "Lost: unsaveable"]);

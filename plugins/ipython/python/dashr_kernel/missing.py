@@ -40,7 +40,7 @@ def remedy(module: str) -> str:
             declared_in = declared_in or folder
         waiting.extend(folder / it for it in folders if it[0] != "." and it not in _SKIPPED)
     if declared_in:
-        return f"This is the project's own package. Begin the cell with `%pip install -e {declared_in}`."
+        return f"It is the project's own, so begin the cell with `%pip install -e {declared_in}`."
     name = "NAME" if waiting else package
     return (
         "Call `ipython` again. Use the standard library or, if this is a third-party library, "

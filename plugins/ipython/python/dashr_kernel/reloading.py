@@ -1,7 +1,7 @@
 """Keeps a cell from running the project's code as it was before an edit, or else says that it did.
 
-Before each top-level statement that uses the project, its files are checked. If one has changed,
-its modules are unloaded, and the names that were imported from them are imported again as they
+Before each top-level statement, the project's imported files are checked. If one has changed, its
+modules are unloaded, and the names that were imported from them are imported again as they
 come to be used. What cannot be renewed, such as an instance of an old class, is named.
 """
 
@@ -67,11 +67,9 @@ class Reloader:
         if not sources.packages:
             self._is_in_use = True
             return
-        uses = self._uses(_names_in(statement))
-        if not uses:
-            return
         self._unload_if_changed()
-        self._is_in_use = True
+        uses = self._uses(_names_in(statement))
+        self._is_in_use = bool(uses)
         renewed = [name for name in uses if self._renew(name)]
         old = [
             name for name in uses if name not in renewed and any(map(sources.is_old, uses[name]))
@@ -82,6 +80,7 @@ class Reloader:
 
     def after(self) -> None:
         """Notices a change that came in the middle of a statement, such as a loop."""
+        sources.note_others()
         if self._is_in_use and self._unload_if_changed():
             self._tell("The change came while that code was in use, so the old may have run.")
         self._is_in_use = False
@@ -184,15 +183,12 @@ def _names_in(statement: ast.stmt) -> list[str]:
                 runs_text |= name in _RUN_TEXT
             case ast.Attribute(attr=name):
                 runs_text |= name in _RUN_TEXT
-                if name == "import_module":
-                    names.extend(sources.packages)
-            case ast.Import() | ast.ImportFrom():
-                # A module that is new may import one that is not.
-                names.extend(sources.packages)
+            case ast.alias(name) | ast.ImportFrom(str(name)):
+                names.append(name.partition(".")[0])
             case ast.Constant(str(text)):
                 texts.append(text)
     if runs_text:
-        names += [*re.findall(r"\w+", " ".join(texts)), *sources.packages]
+        names += re.findall(r"\w+", " ".join(texts))
     return names
 
 

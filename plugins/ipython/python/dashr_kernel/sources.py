@@ -39,6 +39,8 @@ _project: dict[str, _File] = {}
 _installed: dict[str, _File] = {}
 # The top-level names of all project modules that have been imported.
 packages: set[str] = set()
+# The names in `sys.modules` that have been looked at.
+_seen: set[str] = set()
 _old_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
 # By package, the native modules that stayed loaded when it was unloaded.
 _stayed: dict[str, dict[str, types.ModuleType]] = {}
@@ -54,6 +56,21 @@ def load_through(bytecode: Path) -> None:
 def forget_loaded() -> None:
     """What the kernel has imported for itself is no cell's concern."""
     _installed.clear()
+    note_others()
+
+
+def note_others() -> None:
+    """Watches the project modules that came by another loader, such as pytest's."""
+    if len(sys.modules) == len(_seen):
+        return
+    modules = sys.modules.copy()
+    for name in modules.keys() - _seen - {"__main__"}:
+        path = _attributes(modules[name]).get("__file__")
+        if isinstance(path, str) and path.endswith(".py") and _is_the_projects(path):
+            with contextlib.suppress(OSError):
+                _watch(name, path)
+    _seen.clear()
+    _seen.update(modules)
 
 
 def changed_in_project() -> list[str]:
@@ -75,8 +92,9 @@ def unload_project() -> dict[str, types.ModuleType]:
     """Forgets all of the project's modules, since any may hold a part of one that has changed."""
     names = [_project.pop(path).module for path, file in list(_project.items()) if file.digest]
     old = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+    _seen.difference_update(old)
     for name, module in old.items():
-        classes = (it for it in vars(module).values() if issubclass(type(it), type))
+        classes = (it for it in _attributes(module).values() if issubclass(type(it), type))
         _old_classes.update((id(it), it) for it in classes if it.__module__ == name)
         parent, _, child = name.rpartition(".")
         if parent in sys.modules:
@@ -93,7 +111,7 @@ def module_of(value: Any) -> str | None:
     if type(value) is types.FunctionType:
         name = value.__globals__.get("__name__")
     elif issubclass(type(value), types.ModuleType):
-        name = object.__getattribute__(value, "__dict__").get("__name__")
+        name = _attributes(value).get("__name__")
     else:
         name = vars(value).get("__module__") if issubclass(type(value), type) else None
     return name if isinstance(name, str) and name.partition(".")[0] in packages else None
@@ -110,21 +128,29 @@ def is_old(value: Any) -> bool:
 
 def _get_code(loader: SourceFileLoader, name: str) -> types.CodeType | None:
     path = os.fspath(loader.path)
-    file = _File(name, _stamp(path))
     # A file that is run by its path is no module that could be imported anew.
     if name in sys.modules and name != "__main__" and _is_the_projects(path):
-        source = loader.get_data(path)
-        file.digest = importlib.util.source_hash(source)
-        file.stamp = _unless_young(file.stamp)
-        _project.setdefault(path, file)
-        packages.add(name.partition(".")[0])
         vars(sys.modules[name]).update(_stayed.pop(name, {}))
-        return _compile(loader, path, source)
+        return _compile(loader, path, _watch(name, path))
     if "-packages" in path:
-        _installed[path] = file
+        _installed[path] = _File(name, _stamp(path))
     if not _is_the_projects(path) and os.path.exists(importlib.util.cache_from_source(path)):
         return patches.stock_get_code(loader, name)
     return _compile(loader, path, loader.get_data(path))
+
+
+def _watch(name: str, path: str) -> bytes:
+    """Notes how a source of the project is now, unless it is watched already, and returns it."""
+    stamp, source = _unless_young(_stamp(path)), Path(path).read_bytes()
+    _project.setdefault(path, _File(name, stamp, importlib.util.source_hash(source)))
+    packages.add(name.partition(".")[0])
+    return source
+
+
+def _attributes(module: object) -> dict[str, Any]:
+    """Asking a lazy module for them in the usual way would load it."""
+    is_module = issubclass(type(module), types.ModuleType)
+    return object.__getattribute__(module, "__dict__") if is_module else {}
 
 
 def _compile(loader: SourceFileLoader, path: str, source: bytes) -> types.CodeType:

@@ -56,7 +56,7 @@ def _remedy(error: BaseException) -> str:
     if type(error) is RuntimeError and re.search(
         "running event loop|[Aa]lready running", str(error)
     ):
-        return "A cell already runs in an event loop: `await` the async form, or use `asyncio.to_thread`."
+        return "A cell runs in an event loop: `await` the async form, or use `asyncio.to_thread`."
     if isinstance(error, AttributeError) and isinstance(error.obj, results.Result):
         return results.describe_keys(error.obj)
     if isinstance(error, SyntaxError) and error.msg == "incomplete input":

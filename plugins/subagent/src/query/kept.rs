@@ -99,10 +99,13 @@ impl Kept {
 
     pub fn begin(&self, call: &Call, is_in_turn: bool, questions: Vec<Question>) -> Share<'_> {
         let (mut state, prompts) = (self.state.lock(), questions.len());
-        let cell = match () {
-            () if call.is_direct || !is_in_turn && !call.id.is_empty() => Cell::ended(true),
-            () if call.id.is_empty() => state.last.clone(),
-            () => state.running.get_or_insert_default().clone(),
+        let cell = if call.id.is_empty() {
+            state.last.clone()
+        } else if is_in_turn && !call.is_direct {
+            state.running.get_or_insert_default().clone()
+        } else {
+            // No cell of the model's is around it, so its own return decides.
+            Cell::ended(true)
         };
         let new_list = |total| {
             self.progress.expect(total);
@@ -145,15 +148,16 @@ impl Kept {
 
     /// Decides on answers whose call has returned them.
     async fn settle(&self, cell: &Arc<Cell>, answers: Vec<Paid>) -> Result<()> {
-        let used = {
+        let mut used = Vec::new();
+        {
             // The cell must not end between the look and the push.
             let _state = self.state.lock();
             match cell.ended_well.get() {
-                None => return Ok(cell.given.lock().extend(answers)),
-                Some(false) => return Ok(self.pool.lock().free(answers, cell)),
-                Some(true) => answers,
+                None => cell.given.lock().extend(answers),
+                Some(false) => self.pool.lock().free(answers, cell),
+                Some(true) => used = answers,
             }
-        };
+        }
         for answers in used.chunks(PAGE) {
             self.session
                 .log(&Used { replies: answers.iter().map(|(_, seq)| *seq).collect() })
