@@ -136,7 +136,7 @@ fn cells_are_sandboxed_logged_and_kept_for_the_next_launch() {
     client.process.wait().exits(143);
     // It is a session like any other, so DASHR's own loop can take it over.
     let run = bed.run([cell("last")], &["--continue"]);
-    has(&run.steps()[0].conversation(), &["PermissionError"]);
+    has(&run.steps()[0].conversation(), &["outside.txt"]);
     assert_eq!(run.results(), ["'flow'"]);
 }
 

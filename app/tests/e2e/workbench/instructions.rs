@@ -83,7 +83,7 @@ fn a_huge_or_binary_file_is_named_once() {
     has(&run.steps()[0].conversation(), &["The file goes on after 65536 bytes"]);
     lacks(&run.steps()[0].raw, &["The end."]);
     assert_eq!(run.stderr.matches("instructions.max_bytes").count(), 1, "{}", run.stderr);
-    assert_eq!(run.stderr.matches("is not text").count(), 1, "{}", run.stderr);
+    assert_eq!(run.stderr.matches("it is binary").count(), 1, "{}", run.stderr);
 }
 
 #[test]
