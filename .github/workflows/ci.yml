@@ -26,6 +26,8 @@ jobs:
           fetch-depth: 0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: sudo apt-get install --yes tmux
+      # The sandbox's private view of the files needs user namespaces.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - uses: actions/setup-node@v4
         with:
           node-version: 22

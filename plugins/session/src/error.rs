@@ -8,7 +8,7 @@ pub enum LogError {
     #[error("`{prefix}` starts the ids of several sessions ({}); give more of it", ids.join(", "))]
     Ambiguous { prefix: String, ids: Vec<String> },
     #[error(
-        "the session {0} is in use by another dashr; end that one, or copy the session with `dashr session fork {0}`"
+        "the session {0} is in use by another dashr; join it with `dashr attach {0}`, end it with `dashr stop {0}`, or copy it with `dashr session fork {0}`"
     )]
     InUse(String),
     #[error(

@@ -7,7 +7,7 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 use super::tmux::{FLAT, Terminal};
-use super::{Gate, bash, pid_in};
+use super::{Gate, ask_port, bash, pid_in};
 use crate::{bed, has, lacks};
 
 fn becomes(bed: &Bed, status: &str) {
@@ -109,7 +109,7 @@ fn wrong_usage_starts_nothing() {
 #[test]
 fn two_terminals_share_a_session_and_either_answers() {
     let bed = bed();
-    let ask = call("ask_user", json!({ "question": "Which port?", "options": ["Bergen", "Oban"] }));
+    let ask = ask_port(&["Bergen", "Oban"]);
     let id = bed.detach([ask, say("One."), say("Two.")], &FLAT);
     becomes(&bed, "waiting");
     let mut waiting = bed.spawn(&mut bed.command(&["wait", &id]));
@@ -131,7 +131,7 @@ fn two_terminals_share_a_session_and_either_answers() {
 #[test]
 fn unattended_nothing_waits_for_an_answer() {
     let bed = bed();
-    let replies = [call("ask_user", json!({ "question": "Which port?" })), say("One.")];
+    let replies = [ask_port(&[]), say("One.")];
     let id = bed.detach(replies, &[&FLAT[..], &["--unattended"]].concat());
     assert_eq!(bed.dashr(&["wait", &id]).exits(0).stdout, "One.\n");
 }
@@ -139,7 +139,7 @@ fn unattended_nothing_waits_for_an_answer() {
 #[test]
 fn a_cells_time_limit_does_not_wait_for_an_answer() {
     let bed = bed();
-    let code = "await ask_user('Which port?')";
+    let code = "await ask_user_question([{'id': 'port', 'question': 'Which port?'}])";
     let ask = call("ipython", json!({ "description": "Ask", "cell": code, "timeout": 1 }));
     let id = bed.detach([ask, say("One.")], &[]);
     assert_eq!(bed.dashr(&["wait", &id]).exits(0).stdout, "One.\n");
@@ -172,7 +172,7 @@ fn an_idle_session_ends_by_itself_once_its_job_has() {
     let mut bed = bed();
     bed.env.insert("DASHR_IDLE_SECONDS".into(), "0".into());
     let command = "until [ -e go ]; do sleep 0.05; done";
-    let job = call("bash", json!({ "command": command, "background": true }));
+    let job = call("bash", json!({ "command": command, "run_in_background": true }));
     let id = bed.detach([job, say("One."), say("Two.")], &FLAT);
     eventually("the answer", || json!(bed.log(&id)).to_string().contains("turn/end"));
     std::thread::sleep(std::time::Duration::from_secs(1));

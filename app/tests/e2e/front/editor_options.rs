@@ -1,10 +1,10 @@
 //! What an editor can set and be asked through ACP.
 
-use dashr_testbed::{Value, call, json, say, script};
+use dashr_testbed::{Value, json, say, script};
 
-use super::bash;
 use super::editor::Editor;
 use super::tmux::FLAT;
+use super::{ask_port, bash};
 use crate::{bed, has, lacks};
 
 fn current(response: &Value, option: &str) -> Value {
@@ -38,7 +38,7 @@ fn the_model_the_effort_and_the_mode_are_options() {
 #[test]
 fn an_open_question_is_a_form_if_the_editor_has_forms() {
     let bed = bed();
-    let ask = || call("ask_user", json!({ "question": "Which port?" }));
+    let ask = || ask_port(&[]);
     bed.model.play(script([ask(), say("One."), ask(), say("Two.")]));
     let mut editor = Editor::able_to(&bed, &FLAT, json!({ "elicitation": { "form": {} } }));
     let session = editor.open(&bed, json!([]));

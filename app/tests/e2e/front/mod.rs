@@ -24,6 +24,11 @@ fn bash(command: &str) -> Reply {
     call("bash", json!({ "command": command }))
 }
 
+fn ask_port(options: &[&str]) -> Reply {
+    let question = json!({ "id": "port", "question": "Which port?", "options": options });
+    call("ask_user_question", json!({ "questions": [question] }))
+}
+
 /// The process id that a command has written to a file, once it has.
 fn pid_in(bed: &Bed, file: &str) -> u32 {
     eventually(file, || bed.exists(file) && bed.read(file).ends_with('\n'));
