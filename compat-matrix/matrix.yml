@@ -48,6 +48,7 @@ rows:
   - plugin: search
   - plugin: session
   - plugin: shell
+  - plugin: shell-commands
   - plugin: skills
   - plugin: subagent
   - plugin: tool-catalog

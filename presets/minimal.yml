@@ -27,6 +27,7 @@ plugins:
   - id: fs
   - id: files
   - id: shell
+  - id: shell-commands
   - id: bash
     config:
       jobs: false

@@ -4,17 +4,19 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use dashr_sdk::text::nearest;
 
 use crate::commands::{
     demo, doctor, harness, live, login, models, plugin, preset, prompt, replay, session, setup,
 };
-use crate::flags::Flags;
+use crate::flags::{Flags, Pictures};
 use crate::{acp, mcp, run, stdout, tui};
 
 const EXAMPLES: &str = "\
 Examples:
   dashr demo                                   see it work, with no key
   dashr                                        talk to it in this folder
+  dashr 'Fix the failing test'                 the same, with a first message
   dashr run 'Fix the failing test'             one task; the answer goes to stdout
   git diff | dashr run 'Review this'           piped input joins the prompt
   dashr run --context log=big.log 'Why did it crash?'
@@ -29,6 +31,11 @@ Examples:
 pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    /// The first message
+    #[arg(value_parser = no_typo)]
+    prompt: Option<String>,
+    #[command(flatten)]
+    pictures: Pictures,
     #[command(flatten)]
     flags: Flags,
 }
@@ -77,7 +84,11 @@ enum Command {
 
 impl Cli {
     pub async fn run(self) -> Result<ExitCode> {
-        let Some(command) = self.command else { return tui::run(self.flags).await };
+        let Some(command) = self.command else {
+            let start =
+                tui::Start { prompt: self.prompt, images: self.pictures.images, is_brief: false };
+            return tui::run(dashr_host::paths(None)?, self.flags, start).await;
+        };
         match command {
             Command::Run(args) => run::run(args).await,
             Command::Live(command) => live::run(command).await,
@@ -102,5 +113,16 @@ impl Cli {
                 Ok(ExitCode::SUCCESS)
             }
         }
+    }
+}
+
+/// One word that is like a command is more likely that command, misspelt or misplaced.
+fn no_typo(prompt: &str) -> Result<String, String> {
+    let cli = Cli::command();
+    let names = cli.get_subcommands().filter(|it| !it.is_hide_set()).map(clap::Command::get_name);
+    match nearest(prompt, names.chain(["help"])).filter(|_| !prompt.contains(char::is_whitespace)) {
+        Some(name) if name == prompt => Err(format!("put the command first, as `dashr {name} …`")),
+        Some(name) => Err(format!("there is no such command; did you mean `dashr {name}`?")),
+        None => Ok(prompt.to_owned()),
     }
 }

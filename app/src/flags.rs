@@ -46,12 +46,15 @@ pub struct Flags {
     #[arg(long, help_heading = "Sandbox")]
     pub no_network: bool,
 
-    /// Go on with this session; a unique prefix of its id will do
-    #[arg(long, value_name = "ID", help_heading = "Session")]
+    /// Go on with this session; a unique prefix of its id will do, and with none the UI lists them
+    #[arg(long, value_name = "ID", help_heading = "Session", num_args = 0..=1, default_missing_value = "")]
     pub resume: Option<String>,
     /// Go on with the newest session of this folder
     #[arg(long = "continue", conflicts_with = "resume", help_heading = "Session")]
     pub continue_last: bool,
+    /// Give the session a name, which lists show
+    #[arg(long, help_heading = "Session")]
+    pub name: Option<String>,
     /// Bind a file's text to a kernel variable, without sending it to the model; repeatable
     #[arg(long, value_name = "NAME=PATH", help_heading = "Session")]
     pub context: Vec<Binding>,
@@ -77,10 +80,14 @@ impl Flags {
                 )));
             }
         }
+        if self.resume.as_deref() == Some("") {
+            return Err(usage("--resume needs an id here; `dashr session list` has them"));
+        }
         let resume = self.resume.clone().map(Resume::Id);
         let resume = resume.or(self.continue_last.then_some(Resume::Newest));
         Ok(Options {
             resume,
+            name: self.name.clone(),
             bindings: self.context.clone(),
             ..Options::new(paths, self.choice()?)
         })
@@ -128,6 +135,20 @@ pub struct Automation {
     /// Let the processes that the agent started outlive a session that completed
     #[arg(long)]
     pub keep_processes: bool,
+}
+
+/// The pictures that go with the first message.
+#[derive(clap::Args)]
+pub struct Pictures {
+    /// A picture for the model to see; repeatable
+    #[arg(long = "image", value_name = "FILE", value_parser = picture)]
+    pub images: Vec<Utf8PathBuf>,
+}
+
+fn picture(name: &str) -> anyhow::Result<Utf8PathBuf> {
+    let path = Utf8PathBuf::from(name).canonicalize_utf8()?;
+    let size = image::ImageReader::open(&path)?.with_guessed_format()?.into_dimensions();
+    size.map(|_| path).map_err(|_| anyhow::anyhow!("it is not a PNG, JPEG, GIF or WebP picture"))
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {

@@ -8,7 +8,7 @@ mod signals;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use dashr_host::protocol::{Cause, Ending, Input, Request, Sent, Since, Status as Live};
+use dashr_host::protocol::{Cause, Ending, Request, Sent, Since, Status as Live};
 use dashr_host::{Client, Host, Options, background};
 use dashr_sdk::agents::{Outcome, Status};
 use dashr_sdk::prelude::*;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use self::output::Output;
 use crate::commands::live;
 use crate::diagnostics::{FAILED, LIMIT, code_of};
-use crate::flags::{Automation, Flags};
+use crate::flags::{Automation, Flags, Pictures};
 use crate::stdout;
 pub use input::Task;
 pub use output::{Report, Style, conclude};
@@ -46,6 +46,8 @@ pub struct Args {
     #[arg(long)]
     detach: bool,
     #[command(flatten)]
+    pictures: Pictures,
+    #[command(flatten)]
     automation: Automation,
     /// Stop after this much wall time
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Limits")]
@@ -55,20 +57,22 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { prompt, json, quiet, output_schema, detach, automation, timeout, flags } = args;
+    let Args { prompt, json, quiet, output_schema, detach, pictures, automation, timeout, flags } =
+        args;
     let keeps_processes = automation.keep_processes;
     let options = flags.options(dashr_host::paths(None)?)?;
     let options = Options { output_schema, keeps_processes, ..options };
+    let task = async { Ok(Task::read(prompt).await?.with_images(pictures.images)) };
     if detach {
         let options = Options { is_attended: !automation.unattended, timeout, ..options };
-        return start_in_background(options, Task::read(prompt).await?).await;
+        return start_in_background(options, task.await?).await;
     }
     let style = match (json, quiet) {
         (true, _) => Style::Json,
         (_, true) => Style::Quiet,
         _ => Style::Steps,
     };
-    Ok(perform(options, Task::read(prompt), style, timeout).await?)
+    Ok(perform(options, task, style, timeout).await?)
 }
 
 /// Opens a session, runs one task to its end, and closes it.
@@ -136,7 +140,7 @@ pub fn exit_code(outcome: &Outcome, signal: Option<u8>) -> u8 {
 }
 
 async fn converse(client: &Client, task: Task) -> Result<Report> {
-    let remark = match client.ask(Request::Send(Input::new(task.hand_over(client).await?))).await? {
+    let remark = match client.ask(Request::Send(task.hand_over(client).await?)).await? {
         Sent::Command(done) if !done.is_busy => return Ok(Report::of_command(*done)),
         Sent::Command(done) => done.text,
         Sent::Queued(_) => String::new(),
@@ -151,7 +155,7 @@ async fn start_in_background(options: Options, task: Task) -> anyhow::Result<Exi
     tokio::spawn(live::show_notices(updates));
     let sent = async {
         let Live { id, .. } = client.ask(Request::Status).await?;
-        client.ask::<Sent>(Request::Send(Input::new(task.hand_over(&client).await?))).await?;
+        client.ask::<Sent>(Request::Send(task.hand_over(&client).await?)).await?;
         Result::Ok(id)
     };
     match sent.await {

@@ -3,6 +3,7 @@
 //! The [`View`] owns the screen and never waits. The [`Driver`] is the session's client, in a task
 //! of its own. So a key is echoed at once, whatever the agents are doing.
 
+mod desktop;
 mod dialog;
 mod driver;
 mod editor;
@@ -17,6 +18,7 @@ mod reply;
 mod screen;
 mod session;
 mod stream;
+mod table;
 mod text;
 mod view;
 
@@ -25,7 +27,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use camino::Utf8PathBuf;
 use crossterm::event::EventStream;
+use dashr_sdk::host::Paths;
 use dashr_sdk::sessions::Header;
 use futures::StreamExt;
 use nix::sys::signal::{Signal, raise};
@@ -46,28 +50,42 @@ const FRAME_TIME: Duration = Duration::from_millis(16);
 /// How far the view or the driver may fall behind before the other waits.
 const BACKLOG: usize = 1024;
 
-pub async fn run(flags: Flags) -> Result<ExitCode> {
-    open(Opening::Flags(Box::new(flags))).await
+/// What the UI begins with.
+#[derive(Default)]
+pub struct Start {
+    /// It is sent at once.
+    pub prompt: Option<String>,
+    /// They go with the first message.
+    pub images: Vec<Utf8PathBuf>,
+    /// Whether the UI closes once the prompt has its answer.
+    pub is_brief: bool,
+}
+
+pub fn has_terminal() -> bool {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|it| it == "dumb");
+    !is_dumb && io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+pub async fn run(paths: Paths, flags: Flags, start: Start) -> Result<ExitCode> {
+    open(paths, Opening::Flags(Box::new(flags)), start).await
 }
 
 /// Opens the UI on a session, which is started again if it has ended.
 pub async fn attach(header: Header) -> Result<ExitCode> {
-    open(Opening::Attach(header)).await
+    let mut paths = dashr_host::paths(None)?;
+    paths.workspace.clone_from(&header.cwd);
+    open(paths, Opening::Attach(header), Start::default()).await
 }
 
-async fn open(opening: Opening) -> Result<ExitCode> {
-    let is_dumb = std::env::var_os("TERM").is_some_and(|it| it == "dumb");
-    if is_dumb || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+async fn open(paths: Paths, opening: Opening, start: Start) -> Result<ExitCode> {
+    if !has_terminal() {
         return Err(usage("there is no terminal to draw on; use `dashr run PROMPT` instead").into());
-    }
-    let mut paths = dashr_host::paths(None)?;
-    if let Opening::Attach(header) = &opening {
-        paths.workspace.clone_from(&header.cwd);
     }
     let mut signals = Signals::listen()?;
     restore_on_panic();
     let ((ui, mut news), (orders, ordered)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
-    let mut view = View::new(&paths, Ui(ui.clone()), orders);
+    let is_brief = start.is_brief;
+    let mut view = View::new(&paths, start, Ui(ui.clone()), orders);
     let mut screen = Screen::open()?;
     view.draw(&mut screen)?;
 
@@ -91,9 +109,9 @@ async fn open(opening: Opening) -> Result<ExitCode> {
     };
     shown?;
     match ending {
-        Ending::Demo => commands::demo::run().await,
+        Ending::Demo => Box::pin(commands::demo::run()).await,
         Ending::Parted(words) => {
-            diagnostics::remark(&words);
+            diagnostics::remark(if is_brief { "" } else { &words });
             Ok(signal.map_or(ExitCode::SUCCESS, |signal| (128 + signal).into()))
         }
     }
@@ -149,6 +167,9 @@ impl Console {
                     match item {
                         None | Some(News::Closed) => return Ok(Exit::Parted(Parting::Leave)),
                         Some(item) => self.view.hear(item),
+                    }
+                    if self.view.has_shown_all() {
+                        return Ok(Exit::Parted(Parting::Quit));
                     }
                     is_stale = true;
                     continue;

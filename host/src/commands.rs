@@ -1,12 +1,14 @@
 //! Slash commands. A line is read as one here and nowhere else, so every front end has them all.
 
+mod mode;
 mod model;
 mod preset;
 mod rewind;
 mod sessions;
+mod usage;
 
 use dashr_sdk::agents::Agent;
-use dashr_sdk::commands::{Command, Commands, Invocation};
+use dashr_sdk::commands::{Command, Commands, Completions, Invocation};
 use dashr_sdk::prelude::*;
 use dashr_sdk::user::{Question, User};
 use tokio::sync::RwLockWriteGuard;
@@ -15,13 +17,17 @@ use crate::host::Host;
 use crate::protocol::{CommandInfo, Commanded, Input};
 
 /// The commands that change which session, preset or model runs. Plugins have the others.
-const OWN: [(&str, &str, &str); 9] = [
+const OWN: [(&str, &str, &str); 13] = [
     ("new", "", "Start a new session"),
     ("resume", "[ID]", "Go on with an earlier session"),
     ("fork", "", "Go on in a copy of this session"),
     ("rewind", "[TURN] [files|conversation]", "Take back files, conversation or both"),
     ("model", "[PROVIDER/MODEL]", "Change the model"),
     ("effort", "[LEVEL]", "Change how hard the model thinks"),
+    ("mode", "[work|ask|plan]", "Change how much the agent may do by itself"),
+    ("name", "[NAME]", "Give this session a name"),
+    ("cost", "", "Show what each agent has spent"),
+    ("context", "", "Show what fills the model's window"),
     ("export", "[FILE]", "Write this session as .html, .md or .ipynb"),
     ("plugins", "", "List the rows of the preset"),
     ("reload", "[PRESET]", "Apply the edited preset, or another"),
@@ -53,10 +59,18 @@ impl Host {
             name: name.into(),
             usage: usage.into(),
             description: description.into(),
+            runs: None,
         };
         let mut commands = OWN.map(info).to_vec();
         let others = self.commands_of_plugins(agent).await?;
-        commands.extend(others.iter().map(|it| info((&it.name, &it.usage, &it.description))));
+        commands.extend(others.into_iter().map(
+            |Command { name, usage, description, runs, .. }| CommandInfo {
+                name,
+                usage,
+                description,
+                runs,
+            },
+        ));
         commands.sort_by(|a, b| a.name.cmp(&b.name));
         commands.dedup_by(|later, own| later.name == own.name);
         Ok(commands)
@@ -74,22 +88,50 @@ impl Host {
                 (Some(arguments).filter(|it| !it.is_empty()), format!("/{name} {usage}"));
             Use { host: self, argument, cancel, usage }.run(name).await
         } else {
-            let id = input.agent.clone().unwrap_or(self.root()?.id);
-            let agent = self.agents().await?.state(&id).await?.agent;
-            let commands = self.commands_of_plugins(&agent).await?;
-            let Some(Command { run, language, .. }) =
-                commands.into_iter().find(|it| it.name == name)
-            else {
+            let Some(outcome) = self.command_of_plugin(input, cancel).await.transpose() else {
                 return Ok(None);
             };
-            if !self.is_busy().await {
-                self.failure.send_replace(None);
-            }
-            let invocation = Invocation::new(agent).with_arguments(arguments).with_cancel(cancel);
-            run.call(invocation).await.map(|text| Commanded { language, ..text.into() })
+            outcome
         };
         self.state_wanted.notify_one();
         Ok(Some(Commanded { is_busy: self.is_busy().await, ..outcome? }))
+    }
+
+    pub(crate) async fn complete(&self, input: &Input, cancel: Cancel) -> Result<Completions> {
+        match self.find_command(input, cancel).await? {
+            Some((Command { complete: Some(complete), .. }, invocation)) => {
+                // Spaces at the end of the text count here.
+                let typed = input.text.split_once(char::is_whitespace).unwrap_or_default().1;
+                complete.call(invocation.with_arguments(typed)).await
+            }
+            _ => Ok(Completions::new()),
+        }
+    }
+
+    async fn command_of_plugin(&self, input: &Input, cancel: Cancel) -> Result<Option<Commanded>> {
+        let Some((Command { run, language, .. }, invocation)) =
+            self.find_command(input, cancel).await?
+        else {
+            return Ok(None);
+        };
+        if !self.is_busy().await {
+            self.failure.send_replace(None);
+        }
+        Ok(Some(Commanded { language, ..run.call(invocation).await?.into() }))
+    }
+
+    async fn find_command(
+        &self,
+        input: &Input,
+        cancel: Cancel,
+    ) -> Result<Option<(Command, Invocation)>> {
+        let Some((name, arguments)) = command_in(&input.text) else { return Ok(None) };
+        let id = input.agent.clone().unwrap_or(self.root()?.id);
+        let agent = self.agents().await?.state(&id).await?.agent;
+        let command =
+            self.commands_of_plugins(&agent).await?.into_iter().find(|it| it.name == name);
+        Ok(command
+            .map(|it| (it, Invocation::new(agent).with_arguments(arguments).with_cancel(cancel))))
     }
 
     async fn commands_of_plugins(&self, agent: &Agent) -> Result<Vec<Command>> {
@@ -109,6 +151,10 @@ impl Use<'_> {
             "rewind" => self.rewind().await,
             "model" => self.model().await,
             "effort" => self.effort().await,
+            "mode" => self.mode().await,
+            "name" => self.name().await,
+            "cost" => self.cost().await,
+            "context" => self.context().await,
             "export" => self.export().await,
             "plugins" => self.plugins(),
             _ => self.reload().await,

@@ -135,6 +135,9 @@ impl Host {
             false => None,
         };
         self.start_root(plan).await?;
+        if let Some(name) = &options.name {
+            self.rename(name).await?;
+        }
         for binding in &options.bindings {
             binding.give(ctx, &self.root()?).await?;
         }

@@ -17,7 +17,10 @@ mod feed;
 mod host;
 mod launch;
 mod launcher;
+mod listing;
+mod mode;
 mod options;
+pub mod pictures;
 pub mod protocol;
 mod questions;
 mod relay;
@@ -34,6 +37,8 @@ pub use commands::command_in;
 pub use host::Host;
 pub use launch::{Launch, service};
 pub use launcher::{Launcher, Nobody, paths, raise_file_limit};
+pub use listing::Listed;
+pub use mode::Mode;
 pub use options::{ModelChoice, Options, Resume};
 
 /// A mistake in what was asked for.

@@ -14,6 +14,8 @@ pub struct Options {
     pub resume: Option<Resume>,
     /// A model that the person chose in another session, to use in place of the preset's.
     pub model: Option<ModelChoice>,
+    /// What the person calls it from now on.
+    pub name: Option<String>,
     /// Files to give to the agent as variables.
     pub bindings: Vec<Binding>,
     /// An editor's MCP servers, each by name with the config of its row. No log records them.
@@ -58,6 +60,7 @@ impl Options {
             choice,
             resume: None,
             model: None,
+            name: None,
             bindings: Vec::new(),
             mcp_servers: Vec::new(),
             output_schema: None,

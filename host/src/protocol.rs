@@ -30,6 +30,10 @@ pub enum Request {
     Subscribe(Subscription),
     /// A message or a slash command. It gives [`Sent`].
     Send(Input),
+    /// Takes back the message at a seq, and gives its text, unless the model has it already.
+    Withdraw { agent: String, seq: u64 },
+    /// Gives the `Completions` of a slash command's arguments.
+    Complete(Input),
     /// Gives the root agent a file as a variable.
     Bind(Binding),
     /// Stops an agent's turn, by default the root's. Its inbox and its children stay.
@@ -152,6 +156,8 @@ pub struct State {
     pub policy: Option<Policy>,
     /// Whether plan mode is on, if the preset has one.
     pub is_plan_mode: Option<bool>,
+    /// Whether each edit and command is asked about, if the preset can do that.
+    pub is_asking: Option<bool>,
     /// The size of the next request, in tokens, if a row measures that.
     pub context: Option<u64>,
     /// What the root's own steps spent in earlier launches.
@@ -164,11 +170,13 @@ pub struct State {
 }
 
 /// A slash command in a menu.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CommandInfo {
     pub name: String,
     pub usage: String,
     pub description: String,
+    /// The language of its arguments, if they are a program. The log then shows it and its result.
+    pub runs: Option<String>,
 }
 
 /// What came of an [`Input`].

@@ -97,6 +97,10 @@ impl Host {
     async fn act(self: &Arc<Self>, request: Request, cancel: Cancel) -> Result<Value> {
         Ok(match request {
             Request::Send(input) => json!(self.send(input, cancel).await?),
+            Request::Withdraw { agent, seq } => {
+                json!(self.agents().await?.withdraw(&agent, seq).await?.map(|it| it.text()))
+            }
+            Request::Complete(input) => json!(self.complete(&input, cancel).await?),
             Request::Bind(binding) => json!(binding.give(&self.launch.ctx, &self.root()?).await?),
             Request::Interrupt { agent } => {
                 let id = agent.map_or_else(|| self.root().map(|root| root.id), Ok)?;

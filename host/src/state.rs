@@ -1,5 +1,7 @@
 //! What only the services know. It is gathered only while some client shows it.
 
+use std::collections::HashMap;
+
 use dashr_sdk::Event;
 use dashr_sdk::agents::Agent;
 use dashr_sdk::agents::events::{Answered, TurnEnded};
@@ -11,7 +13,7 @@ use dashr_sdk::planning::{PlanMode, Planning};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{PolicyChanged, Sandbox};
 use dashr_sdk::sessions::{Appended, Query, Record};
-use dashr_sdk::shell::Shell;
+use dashr_sdk::shell::{JobEnded, Shell};
 use dashr_sdk::tools::Tools;
 use dashr_sdk::user::Printed;
 
@@ -25,6 +27,7 @@ impl Host {
         self.refresh_on(|it: &Answered| it.agent.parent.is_none()).await?;
         self.refresh_on(|it: &TurnEnded| it.agent.parent.is_none()).await?;
         self.refresh_on(|_: &PolicyChanged| true).await?;
+        self.refresh_on(|_: &JobEnded| true).await?;
         self.refresh_on(|it: &Printed| it.has_ended).await?;
         self.refresh_on(|it: &Appended| {
             [PlanMode::TYPE, RequestHeader::TYPE].contains(&it.event.entry.kind.as_str())
@@ -64,6 +67,12 @@ impl Host {
         }
         if let Some(kernels) = ctx.optional::<dyn Kernels>().await? {
             state.variables = kernels.variables(&root).await.unwrap_or_default();
+            // What is new or has changed comes first, and the rest keep their places.
+            let live = self.board.lock();
+            let known = live.state.1.variables.iter().enumerate();
+            let places: HashMap<_, _> =
+                known.map(|(at, it)| ((&it.name, &it.summary), at)).collect();
+            state.variables.sort_by_cached_key(|it| places.get(&(&it.name, &it.summary)).copied());
         }
         if let Some(shell) = ctx.optional::<dyn Shell>().await? {
             state.jobs = shell.jobs(&root).await?;

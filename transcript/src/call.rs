@@ -1,5 +1,6 @@
 //! What a person needs to know of a call.
 
+use dashr_sdk::commands::UserCall;
 use dashr_sdk::message::ToolCall;
 use dashr_sdk::text::headline;
 use dashr_sdk::tools::{Caption, FileOp, NestedCall};
@@ -16,6 +17,8 @@ pub struct Call {
     /// An object, or the model's text if that was no JSON.
     pub arguments: Value,
     pub caption: Caption,
+    /// Whether the person made it, and not the model.
+    pub is_users: bool,
     /// Whether its log gave the caption, and so also has the diffs of its files.
     is_captioned: bool,
 }
@@ -46,10 +49,14 @@ impl Call {
         Self::new(call.id.clone(), call.name.clone(), arguments, caption)
     }
 
+    pub(crate) fn of_user(UserCall { call_id, arguments, caption, .. }: UserCall) -> Self {
+        Self { is_users: true, ..Self::new(call_id, "user".into(), arguments, Some(caption)) }
+    }
+
     fn new(id: String, name: String, arguments: Value, caption: Option<Caption>) -> Self {
         let is_captioned = caption.is_some();
         let caption = caption.unwrap_or_else(|| uncaptioned::caption(&name, &arguments));
-        Self { id, name, arguments, caption, is_captioned }
+        Self { id, name, arguments, caption, is_users: false, is_captioned }
     }
 
     /// Its program, if it is a cell.
@@ -60,6 +67,7 @@ impl Call {
     /// One line that says what it does.
     pub fn title(&self) -> String {
         match (self.code(), self.caption.subject.as_str()) {
+            _ if self.is_users => "Run by the user".into(),
             (Some(_), "") => "Cell".into(),
             (Some(_), subject) => subject.into(),
             (None, subject) => format!("{} {subject}", self.name).trim_end().to_owned(),
@@ -106,17 +114,16 @@ impl Nested {
     }
 }
 
-impl Change {
-    /// The diff without the two lines that name the file.
-    pub fn hunks(&self) -> &str {
-        let hunks = self.diff.find("\n@@").filter(|_| self.diff.starts_with("--- "));
-        &self.diff[hunks.map_or(0, |at| at + 1)..]
-    }
+/// A diff without the two lines that name the file.
+pub fn hunks(diff: &str) -> &str {
+    &diff[diff.find("\n@@").filter(|_| diff.starts_with("--- ")).map_or(0, |at| at + 1)..]
+}
 
+impl Change {
     /// The lines around the change as they were, unless the file is new, and as they are.
     pub fn sides(&self) -> (Option<String>, String) {
         let side = |mark| {
-            let lines = self.hunks().split_inclusive('\n');
+            let lines = hunks(&self.diff).split_inclusive('\n');
             lines.filter_map(|line| line.strip_prefix([' ', mark])).collect::<String>()
         };
         ((!self.diff.starts_with("--- /dev/null")).then(|| side('-')), side('+'))

@@ -13,6 +13,8 @@ use crate::{Item, Reader};
 pub struct Conversation {
     /// The newest items, of which there are never many more than [`Self::KEPT_ITEMS`].
     pub items: Vec<Item>,
+    /// How many items there have been in all.
+    pub count: usize,
     /// Whether there were others before them.
     pub has_earlier: bool,
     /// When the turn that is running began, in milliseconds since 1970.
@@ -65,6 +67,7 @@ impl Conversation {
         }
         let known = self.items.len();
         self.items.extend(self.reader.read(event));
+        self.count += self.items.len() - known;
         for item in &self.items[known..] {
             match item {
                 Item::Call(_) => self.running += 1,

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use dashr_sdk::kernels::{Displayed, Raised};
+use dashr_sdk::message::Message;
 use dashr_sdk::text::headline;
 use dashr_sdk::tools::{Caption, FileOp, SideEffect};
 use serde_json::Value;
@@ -60,4 +62,16 @@ pub fn change(call: &Call, files: &[FileOp], value: Option<&Value>) -> Option<Ch
     let diff = TextDiff::configure().timeout(Duration::from_millis(50)).diff_slices(&old, &new);
     let lines = diff.iter_all_changes().map(|line| format!("{}{}\n", line.tag(), line.value()));
     Some(Change { path, diff: lines.collect() })
+}
+
+/// The exception of a failed cell whose log does not name it, from the end of its traceback.
+pub fn raised(call: &Call, result: &Message) -> Option<Displayed> {
+    let text = Some(result.text()).filter(|_| result.is_error && call.code().is_some())?;
+    let traceback = &text[text.rfind("Traceback (most recent call last)")?..];
+    let last = traceback
+        .lines()
+        .skip(1)
+        .find(|line| line.starts_with(char::is_alphabetic) && !line.starts_with("Cell "))?;
+    let (name, message) = last.split_once(": ").unwrap_or((last, ""));
+    Some(Displayed::new(&call.id).with_raised(Raised::new(name, message, traceback)))
 }

@@ -1,11 +1,21 @@
-//! Numbers and times, as every front end writes them.
+//! Numbers, times and lists, as every front end writes them.
 
+use dashr_sdk::checkpoints::Changed;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 /// Such as `1 line` or `3 lines`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `2 files changed: a.py (+1 -1), b.py (new, +9)`.
+pub fn changed_files(Changed { changes, more, .. }: &Changed) -> String {
+    const NAMED: usize = 12;
+    let count = changes.len() + more;
+    let mut names: Vec<_> = changes.iter().take(NAMED).map(ToString::to_string).collect();
+    names.extend((count > NAMED).then(|| format!("and {} more", count - NAMED)));
+    format!("{} changed: {}", counted(count, "file"), names.join(", "))
 }
 
 /// Such as `12.3k`.

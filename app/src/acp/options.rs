@@ -4,6 +4,7 @@ use agent_client_protocol::v1::schema::{
     SessionConfigOption, SessionConfigOptionCategory as Category, SessionConfigSelectOption,
     SessionMode, SessionModeState,
 };
+use dashr_host::Mode;
 use dashr_host::protocol::{DEFAULT_EFFORT, State, efforts};
 use dashr_sdk::llm::Model;
 use dashr_sdk::prelude::*;
@@ -11,12 +12,6 @@ use dashr_sdk::prelude::*;
 const MODEL: &str = "model";
 const EFFORT: &str = "effort";
 pub const MODE: &str = "mode";
-
-/// The id, name and description of working and then of planning, and the command that begins each.
-const MODES: [[&str; 4]; 2] = [
-    ["work", "Work", "Change files and run commands, within the sandbox", "/plan off"],
-    ["plan", "Plan", "Write nothing until you approve a plan", "/plan on"],
-];
 
 pub fn config(state: &State, models: &[Model]) -> Vec<SessionConfigOption> {
     let Some(model) = &state.model else { return Vec::new() };
@@ -32,10 +27,12 @@ pub fn config(state: &State, models: &[Model]) -> Vec<SessionConfigOption> {
     }
     let effort = model.effort.clone().unwrap_or(DEFAULT_EFFORT.into());
     let mode = mode(state).map(|current| {
-        let values = MODES.map(|[id, name, description, _]| {
-            SessionConfigSelectOption::new(id, name).description(description.to_owned())
+        let values = Mode::all(state).into_iter().map(|mode| {
+            let option = SessionConfigSelectOption::new(mode.id(), format!("{mode:?}"));
+            option.description(mode.description().to_owned())
         });
-        SessionConfigOption::select(MODE, "Mode", current, values.to_vec()).category(Category::Mode)
+        SessionConfigOption::select(MODE, "Mode", current, values.collect::<Vec<_>>())
+            .category(Category::Mode)
     });
     let others = [
         select(MODEL, "Model", Category::Model, model.id(), ids),
@@ -46,25 +43,24 @@ pub fn config(state: &State, models: &[Model]) -> Vec<SessionConfigOption> {
 
 /// The mode again, for editors that have no config options.
 pub fn modes(state: &State) -> Option<SessionModeState> {
-    let modes =
-        MODES.map(|[id, name, text, _]| SessionMode::new(id, name).description(text.to_owned()));
-    Some(SessionModeState::new(mode(state)?, modes.into()))
+    let offer = |it: Mode| {
+        SessionMode::new(it.id(), format!("{it:?}")).description(it.description().to_owned())
+    };
+    Some(SessionModeState::new(mode(state)?, Mode::all(state).into_iter().map(offer).collect()))
 }
 
 pub fn mode(state: &State) -> Option<&'static str> {
-    Some(MODES[usize::from(state.is_plan_mode?)][0])
+    (Mode::all(state).len() > 1).then(|| Mode::of(state).id())
 }
 
 /// The command that gives an option a value.
 pub fn command(state: &State, option: &str, value: &str) -> Result<String> {
-    let command = match option {
-        MODEL | EFFORT if !value.trim().is_empty() => Some(format!("/{option} {value}")),
-        MODE if mode(state).is_some() => {
-            MODES.iter().find(|[id, ..]| *id == value).map(|[.., command]| (*command).to_owned())
-        }
-        _ => None,
+    let is_valid = match option {
+        MODEL | EFFORT => !value.trim().is_empty(),
+        MODE => Mode::all(state).iter().any(|mode| mode.id() == value),
+        _ => false,
     };
-    command.ok_or_else(|| {
+    is_valid.then(|| format!("/{option} {value}")).ok_or_else(|| {
         Code::InvalidArgs.error(format!("the option `{option}` cannot be `{value}`"))
     })
 }

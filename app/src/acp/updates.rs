@@ -219,7 +219,7 @@ impl Translator {
                 commands,
             )));
         }
-        if (&old.model, old.is_plan_mode) != (&self.state.model, self.state.is_plan_mode) {
+        if (&old.model, options::mode(&old)) != (&self.state.model, options::mode(&self.state)) {
             let options = options::config(&self.state, &self.models);
             updates.push(SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(options)));
         }
@@ -244,7 +244,7 @@ fn chunk(text: String, id: String) -> ContentChunk {
     ContentChunk::new(text.into()).message_id(acp::MessageId::new(id))
 }
 
-fn command(CommandInfo { name, usage, description }: CommandInfo) -> AvailableCommand {
+fn command(CommandInfo { name, usage, description, .. }: CommandInfo) -> AvailableCommand {
     let hint = Some(usage).filter(|usage| !usage.is_empty()).map(UnstructuredCommandInput::new);
     AvailableCommand::new(name, description).input(hint.map(AvailableCommandInput::Unstructured))
 }

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use camino::Utf8Path;
 
-use crate::diagnostics;
 use crate::flags::Flags;
 use crate::run::{self, Style, Task};
+use crate::{diagnostics, tui};
 
 macro_rules! embedded {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../demo/", $path)))),*] };
@@ -47,10 +47,16 @@ pub async fn run() -> Result<ExitCode> {
     };
     diagnostics::line(format_args!(
         "This demo's model is scripted: its replies are canned, and no key is needed. The kernel,\n\
-         the tools, the sandbox and every result are real.\n\n> {TASK}\n"
+         the tools, the sandbox and every result are real."
     ));
-    let task = async { Ok(Task::new(TASK)) };
-    let code = run::perform(flags.options(paths)?, task, Style::Cells, None).await?;
+    let code = if tui::has_terminal() {
+        let start = tui::Start { prompt: Some(TASK.into()), is_brief: true, images: Vec::new() };
+        tui::run(paths, flags, start).await?
+    } else {
+        diagnostics::line(format_args!("\n> {TASK}\n"));
+        let task = async { Ok(Task::new(TASK)) };
+        run::perform(flags.options(paths)?, task, Style::Cells, None).await?
+    };
     if code == ExitCode::SUCCESS {
         diagnostics::line("\nFor a real model, run `dashr login PROVIDER` and then `dashr`.");
     }

@@ -177,7 +177,7 @@ fn is_over_ssh() -> bool {
 }
 
 /// If there is no browser, the person still has the address.
-fn open_page(page: &str) {
+pub fn open_page(page: &str) {
     let opener = std::env::var_os("BROWSER").filter(|it| !it.is_empty()).unwrap_or(OPENER.into());
     let mut command = Command::new(opener);
     drop(

@@ -15,7 +15,7 @@ use crate::commands::{export, search};
 use crate::diagnostics::{self, usage};
 use crate::launch;
 use crate::{import, stdout};
-use dashr_host::Launch;
+use dashr_host::{Launch, Listed};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -74,7 +74,10 @@ pub async fn run(command: Command) -> Result<ExitCode> {
 async fn manage(store: &Launch, command: Stored) -> Result<()> {
     let sessions = store.service::<dyn Sessions>().await?;
     match command {
-        Stored::List { json } => list(&sessions.list(None).await?, json)?,
+        Stored::List { json } => list(
+            &Listed::all(&*sessions, &store.paths.home, sessions.list(None).await?).await,
+            json,
+        )?,
         Stored::Show { id } => {
             stdout::line(render(&*sessions, &id, Format::Markdown).await?.trim_end())?
         }
@@ -119,10 +122,11 @@ async fn end_of_turn(session: &dyn Session, turn: u64) -> Result<Option<u64>> {
     Ok(end.filter(|_| turn < turns).map(|event| event.seq + 1))
 }
 
-fn list(summaries: &[Summary], as_json: bool) -> Result<()> {
+fn list(listed: &[Listed], as_json: bool) -> Result<()> {
     let time = |milliseconds| Timestamp::from_millisecond(milliseconds as i64).unwrap_or_default();
     if as_json {
-        let rows = summaries.iter().map(|Summary { header, updated, title, damage, .. }| {
+        let rows = listed.iter().map(|Listed { summary, about, is_live }| {
+            let Summary { header, updated, title, damage, .. } = summary;
             let mut row = json!({
                 "id": header.id,
                 "cwd": header.cwd,
@@ -130,6 +134,10 @@ fn list(summaries: &[Summary], as_json: bool) -> Result<()> {
                 "created": time(header.created).to_string(),
                 "updated": time(*updated).to_string(),
                 "forkedFrom": header.forked_from,
+                "name": about.name,
+                "branch": header.branch,
+                "turns": about.turns,
+                "live": is_live,
             });
             if let Some(damage) = damage {
                 (row["cwd"], row["damage"]) = (json!(""), json!(damage));
@@ -138,15 +146,16 @@ fn list(summaries: &[Summary], as_json: bool) -> Result<()> {
         });
         return Ok(stdout::json(&rows.collect::<Vec<_>>())?);
     }
-    if summaries.is_empty() {
+    if listed.is_empty() {
         diagnostics::line("there are no sessions yet");
     }
-    for Summary { header, updated, title, damage, .. } in summaries {
+    for one in listed {
+        let Summary { header, updated, damage, .. } = &one.summary;
         let updated = time(*updated)
             .to_zoned_datetime(jiff::tz::TimeZone::system())
             .strftime("%Y-%m-%d %H:%M")
             .to_string();
-        let about = || format!("{}  {}", header.cwd, dashr_sdk::text::clip(title, 60));
+        let about = || format!("{}  {}", header.cwd, one.description());
         let about = damage.clone().unwrap_or_else(about);
         stdout::line(format_args!("{}  {updated}  {about}", header.id))?;
     }

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Read, Write};
 use std::time::Duration;
 
-use dashr_host::protocol::{Request, Status};
+use dashr_host::protocol::{Input, Request, Status};
 use dashr_host::{Binding, Client};
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::{self, Undecodable};
@@ -18,13 +18,18 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Task {
     pub text: String,
+    images: Vec<Utf8PathBuf>,
     /// The start of piped input that is too long for the prompt. The rest is still unread.
     overflow: Option<Vec<u8>>,
 }
 
 impl Task {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), overflow: None }
+        Self { text: text.into(), images: Vec::new(), overflow: None }
+    }
+
+    pub fn with_images(self, images: Vec<Utf8PathBuf>) -> Self {
+        Self { images, ..self }
     }
 
     pub async fn read(prompt: Option<String>) -> Result<Self> {
@@ -35,7 +40,7 @@ impl Task {
                 match read_stdin(MAX_INLINE, waiting).await? {
                     start if start.len() > MAX_INLINE => {
                         text::Decoder::default().decode(&start, false).map_err(not_text)?;
-                        Self { text: prompt, overflow: Some(start) }
+                        Self { overflow: Some(start), ..Self::new(prompt) }
                     }
                     piped => Self::new(format!("{prompt}\n\n{}", decode(&piped)?).trim_end()),
                 }
@@ -59,9 +64,10 @@ impl Task {
         Ok(task)
     }
 
-    /// Gives the agent any long input, and returns the text of the request.
-    pub async fn hand_over(self, client: &Client) -> Result<String> {
-        let Some(start) = self.overflow else { return Ok(self.text) };
+    /// Gives the agent any long input, and returns the request.
+    pub async fn hand_over(self, client: &Client) -> Result<Input> {
+        let input = Input { images: self.images, ..Input::new(self.text) };
+        let Some(start) = self.overflow else { return Ok(input) };
         let Status { folder, .. } = client.ask(Request::Status).await?;
         let save = move || {
             let mut file =
@@ -74,7 +80,7 @@ impl Task {
         let path = saved
             .map_err(|error| Code::Failed.error(format!("cannot save the piped input: {error}")))?;
         client.ask::<()>(Request::Bind(Binding { name: "stdin".into(), path })).await?;
-        Ok(self.text)
+        Ok(input)
     }
 }
 

@@ -8,7 +8,7 @@ use super::news::Ask;
 use super::screen::Frame;
 use super::text::{self, BOLD, DIM, Row, span};
 
-/// With more options than there are digits, typing narrows the list.
+/// With more options than there are digits, they have no numbers.
 const NUMBERED: usize = 9;
 
 pub struct Dialog {
@@ -38,16 +38,24 @@ impl Dialog {
             (KeyCode::Up | KeyCode::Down, _) => self.menu.step(key.code == KeyCode::Up),
             (KeyCode::Enter, KeyModifiers::NONE) => {
                 let typed = self.typed.text().trim().to_owned();
-                if self.is_open_ended() && !typed.is_empty() {
-                    return numbered(&typed).or(Some(typed));
-                }
-                return self.menu.selected().map(str::to_owned);
+                let selected = self.menu.selected().map(str::to_owned);
+                return match self.is_open_ended() && !typed.is_empty() {
+                    true if self.narrows() => selected.or(Some(typed)),
+                    true => numbered(&typed).or(Some(typed)),
+                    false => selected,
+                };
+            }
+            (KeyCode::Char(digit @ '1'..='9'), KeyModifiers::NONE)
+                if !self.is_open_ended()
+                    && self.is_numbered()
+                    && let Some(option) = numbered(&digit.to_string()) =>
+            {
+                return Some(option);
             }
             _ if self.takes_text() => {
                 self.typed.key(key);
                 self.narrow();
             }
-            (KeyCode::Char(digit), KeyModifiers::NONE) => return numbered(&digit.to_string()),
             _ => {}
         }
         None
@@ -67,9 +75,12 @@ impl Dialog {
             frame.rows = text::marked("  ", BOLD, &lines, width);
         }
         frame.rows.extend(self.menu.rows(width, (height / 2).clamp(1, NUMBERED)));
-        if self.takes_text() {
-            let hint = match (self.is_open_ended(), self.ask.question.options.is_empty()) {
-                (true, true) => "",
+        // A short list invites no search, though it takes one.
+        let is_short = !self.is_open_ended() && self.is_numbered() && self.menu.entries.len() <= 4;
+        if self.takes_text() && !is_short {
+            let hint = match (self.is_open_ended(), self.narrows()) {
+                _ if self.ask.question.options.is_empty() => "",
+                (true, true) => "type to narrow the list, or to name another",
                 (true, false) => "or type an answer of your own",
                 (false, _) => "type to narrow the list",
             };
@@ -88,23 +99,34 @@ impl Dialog {
     }
 
     fn takes_text(&self) -> bool {
-        self.is_open_ended() || self.ask.question.options.len() > NUMBERED
+        self.is_open_ended() || self.narrows()
+    }
+
+    /// An agent's question takes words as an answer. In a list of DASHR's own they are a search.
+    fn narrows(&self) -> bool {
+        !self.is_recorded() || !self.is_open_ended() && self.ask.question.options.len() > NUMBERED
+    }
+
+    fn is_numbered(&self) -> bool {
+        let is_searched = self.narrows() && (self.is_open_ended() || !self.typed.is_empty());
+        self.ask.question.options.len() <= NUMBERED && !is_searched
     }
 
     fn narrow(&mut self) {
         let options = &self.ask.question.options;
-        let typed =
-            if self.is_open_ended() { String::new() } else { self.typed.text().to_lowercase() };
+        let typed = if self.narrows() { self.typed.text().to_lowercase() } else { String::new() };
         let entry = |(index, option): (usize, &String)| Entry {
             value: option.clone(),
-            label: match options.len() <= NUMBERED {
+            label: match self.is_numbered() {
                 true => format!("{}. {option}", index + 1),
                 false => option.clone(),
             },
             detail: String::new(),
         };
-        let matching =
-            options.iter().enumerate().filter(|(_, it)| it.to_lowercase().contains(&typed));
-        self.menu = Menu::new(matching.map(entry).collect());
+        let matches = |option: &str| typed.split_whitespace().all(|word| option.contains(word));
+        let mut matching: Vec<_> =
+            options.iter().enumerate().filter(|(_, it)| matches(&it.to_lowercase())).collect();
+        matching.sort_by_key(|(_, option)| option.to_lowercase() != typed.trim());
+        self.menu = Menu::new(matching.into_iter().map(entry).collect());
     }
 }

@@ -88,6 +88,12 @@ impl Driver {
                 return Self::new(ui, client, updates).await.map(Ok);
             }
         };
+        if flags.resume.as_deref() == Some("") {
+            let Some(id) = welcome::pick_session(paths, ui).await? else {
+                return Ok(Err(Ending::Parted(String::new())));
+            };
+            flags.resume = Some(id);
+        }
         loop {
             let options = Options { is_attended: true, ..flags.options(paths.clone())? };
             match Self::start(ui, options).await {
@@ -162,7 +168,23 @@ impl Driver {
                     }))
                 });
             }
-            Order::Interrupt => self.client.tell(Request::Interrupt { agent: None }),
+            Order::Complete(input, typed) => {
+                let found = self.client.ask(Request::Complete(input));
+                self.tasks.spawn(async move {
+                    ui.tell(News::Completed(typed, found.await.unwrap_or_default())).await;
+                    Next::Nothing
+                });
+            }
+            Order::TakeBack { agent, seq, is_resent } => {
+                let text = self.client.ask(Request::Withdraw { agent, seq });
+                self.tasks.spawn(async move {
+                    if let Ok(Some(text)) = text.await {
+                        ui.tell(News::TakenBack { text, is_resent }).await;
+                    }
+                    Next::Nothing
+                });
+            }
+            Order::Interrupt(agent) => self.client.tell(Request::Interrupt { agent }),
             Order::ConfirmLeaving(work) => drop(self.tasks.spawn(confirm_leaving(ui, work))),
         }
     }

@@ -61,8 +61,9 @@ impl Editor {
     }
 
     pub fn paste(&mut self, text: &str) {
-        // Terminals send a pasted line end as a carriage return.
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        // Terminals send a pasted line end as a carriage return, and tmux may send a key's code.
+        let ends = ["\r\n", "\r", "\x1b[106;5u", "\x1b[27;5;106~"];
+        let text = ends.iter().fold(text.to_owned(), |text, end| text.replace(end, "\n"));
         self.insert(&text, text.lines().count() > LONG_PASTE.0 || text.len() > LONG_PASTE.1);
     }
 
@@ -76,7 +77,7 @@ impl Editor {
             (KeyCode::Char('_' | '/' | '7'), KeyModifiers::CONTROL) => drop(area.undo()),
             (KeyCode::Left, KeyModifiers::ALT) => area.move_cursor(CursorMove::WordBack),
             (KeyCode::Right, KeyModifiers::ALT) => area.move_cursor(CursorMove::WordForward),
-            (KeyCode::PageUp | KeyCode::PageDown, _)
+            (KeyCode::PageUp | KeyCode::PageDown | KeyCode::BackTab, _)
             | (KeyCode::Char('v'), KeyModifiers::CONTROL | KeyModifiers::ALT) => {}
             (KeyCode::Char(character), _) if character.is_control() => {}
             _ => drop(area.input(key)),
@@ -90,12 +91,17 @@ impl Editor {
         self.area.screen_cursor().row != before
     }
 
+    pub fn before_cursor(&self) -> String {
+        let (DataCursor(row, column), lines) = (self.area.cursor(), self.area.lines());
+        let above = lines[..row].iter().flat_map(|line| line.chars().chain(['\n']));
+        above.chain(lines[row].chars().take(column)).collect()
+    }
+
     /// The word that ends at the cursor, and whether it starts the text.
     pub fn word(&self) -> (String, bool) {
-        let DataCursor(row, column) = self.area.cursor();
-        let before: String = self.area.lines()[row].chars().take(column).collect();
+        let before = self.before_cursor();
         let word = before.rsplit(char::is_whitespace).next().unwrap_or_default();
-        (word.to_owned(), row == 0 && word.len() == before.len())
+        (word.to_owned(), word.len() == before.len())
     }
 
     /// Puts a text in place of that word.

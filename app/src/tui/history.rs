@@ -1,5 +1,6 @@
 //! What the person has sent before, in this run and in earlier ones.
 
+use std::collections::HashSet;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -58,6 +59,14 @@ impl History {
         }
         self.browsing.get_or_insert((next, draft)).0 = next;
         Some(self.entries()[next].clone())
+    }
+
+    /// The entries that hold a text in any case, the newest first and each once.
+    pub fn search(&mut self, text: &str) -> Vec<String> {
+        let (text, mut seen) = (text.to_lowercase(), HashSet::new());
+        let found =
+            self.entries().iter().rev().filter(|entry| entry.to_lowercase().contains(&text));
+        found.filter(|entry| seen.insert(*entry)).cloned().collect()
     }
 
     fn entries(&mut self) -> &mut Vec<String> {

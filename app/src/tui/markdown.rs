@@ -106,7 +106,14 @@ impl Writer {
             }
             TagEnd::CodeBlock | TagEnd::HtmlBlock => {
                 let (language, code) = self.code.take().unwrap_or_default();
-                self.put(&text::marked("  ", PLAIN, &text::code(&language, &code), self.room()));
+                let lines = text::code(&language, &code);
+                if self.margins.is_empty() {
+                    // The terminal wraps a long line, so that it is still one line when it is copied.
+                    self.gap();
+                    self.rows.extend(text::marked("  ", PLAIN, &lines, usize::MAX));
+                } else {
+                    self.put(&text::marked("  ", PLAIN, &lines, self.room()));
+                }
                 self.end_block();
             }
             TagEnd::Item | TagEnd::BlockQuote(_) => {

@@ -33,7 +33,7 @@ impl Menu {
         let mut offers: Vec<_> = offers.iter().filter(|it| it.name.starts_with(typed)).collect();
         offers.sort_by_key(|offer| &offer.name);
         let entry = |offer: &CommandInfo| Entry {
-            value: format!("/{}", offer.name),
+            value: format!("/{} ", offer.name),
             label: format!("/{}", offer.name),
             detail: offer.description.clone(),
         };
@@ -50,12 +50,18 @@ impl Menu {
         let entry = |(.., path): (u8, usize, &String)| {
             let quote = if path.contains(' ') { "\"" } else { "" };
             Entry {
-                value: format!("@{quote}{path}{quote}"),
+                value: format!("@{quote}{path}{quote} "),
                 label: path.clone(),
                 detail: String::new(),
             }
         };
         Self::new(ranked.into_iter().take(MAX_MATCHES).map(entry).collect())
+    }
+
+    /// Texts under the labels that a function gives them.
+    pub fn of(texts: impl IntoIterator<Item = String>, label: impl Fn(&str) -> String) -> Self {
+        let entry = |value: String| Entry { label: label(&value), value, detail: String::new() };
+        Self::new(texts.into_iter().take(MAX_MATCHES).map(entry).collect())
     }
 
     pub fn selected(&self) -> Option<&str> {
@@ -122,7 +128,7 @@ mod tests {
     fn a_match_in_the_name_comes_first() {
         let files = ["m/a/i/n", "main/lib.rs", "domain.rs", "src/deep/Main file.rs", "other"];
         let menu = Menu::files("main", &files.map(String::from));
-        let values: Vec<_> = menu.entries.iter().map(|entry| entry.value.as_str()).collect();
+        let values: Vec<_> = menu.entries.iter().map(|entry| entry.value.trim_end()).collect();
         assert_eq!(
             values,
             ["@\"src/deep/Main file.rs\"", "@domain.rs", "@main/lib.rs", "@m/a/i/n"]

@@ -1,8 +1,10 @@
 //! What passes between the view, which never waits, and the driver, which is the host's client.
 
 use dashr_host::protocol::{Commanded, Input, Update};
+use dashr_sdk::commands::Completions;
 use dashr_sdk::prelude::*;
 use dashr_sdk::user::{Notice, Question};
+use tempfile::NamedTempFile;
 use tokio::sync::{mpsc, oneshot};
 
 /// What the view is told.
@@ -17,6 +19,15 @@ pub enum News {
     Done(Result<Box<Commanded>>),
     /// The workspace's files, for completion.
     Files(Vec<String>),
+    /// How this text, which ended at the cursor, could go on.
+    Completed(String, Completions),
+    /// A queued message has been taken back, and may be meant to go again at once.
+    TakenBack {
+        text: String,
+        is_resent: bool,
+    },
+    /// The clipboard's picture, if it has one.
+    Pasted(Option<NamedTempFile>),
     /// The driver has stopped.
     Closed,
 }
@@ -25,7 +36,15 @@ pub enum News {
 pub enum Order {
     Send(Input),
     Command(Input, Cancel),
-    Interrupt,
+    /// Completes a command, for the text before the cursor.
+    Complete(Input, String),
+    TakeBack {
+        agent: String,
+        seq: u64,
+        is_resent: bool,
+    },
+    /// Stops the turn of this child, or else the root's.
+    Interrupt(Option<String>),
     /// Asks the person what is to become of the work that this names, and leaves if they say so.
     ConfirmLeaving(String),
 }

@@ -1,9 +1,10 @@
 //! The status line, and the panels for agents, todos and variables.
 
+use dashr_host::Mode as Freedom;
 use dashr_sdk::kernels::Variable;
 use dashr_sdk::planning::{GoalStatus, Todo, TodoStatus};
 use dashr_sdk::sandbox::Mode;
-use dashr_transcript::rounded;
+use dashr_transcript::{counted, rounded};
 use ratatui::text::Span;
 
 use super::session::{Child, Session};
@@ -11,6 +12,11 @@ use super::text::{self, ACCENT, BAD, BOLD, DIM, GOOD, PLAIN, Row, SPECIAL, span}
 
 /// How many entries a panel shows unless it is expanded.
 const BRIEF: usize = 4;
+/// How many running programs are shown, and how many lines of each.
+const PROGRAMS: usize = 3;
+const TAIL_LINES: usize = 6;
+/// The kinds of variable that are code, and not data.
+const CODE_KINDS: [&str; 3] = ["module", "class", "function"];
 
 /// The model, context, tokens, cache share, cost and sandbox, on as many rows as they need.
 pub fn status(session: &Session, width: usize) -> Vec<Row> {
@@ -36,7 +42,10 @@ pub fn status(session: &Session, width: usize) -> Vec<Row> {
         _ => span("no sandbox", BAD),
     });
     parts.extend(state.policy.iter().filter(|it| !it.network).map(|_| span("no network", DIM)));
-    parts.extend((state.is_plan_mode == Some(true)).then(|| span("plan mode", SPECIAL)));
+    let mode = Some(Freedom::of(state)).filter(|mode| *mode != Freedom::Work);
+    parts.extend(mode.map(|mode| span(format!("{} mode", mode.id()), SPECIAL)));
+    let jobs = session.running_jobs();
+    parts.extend((jobs > 0).then(|| span(counted(jobs, "job"), SPECIAL)));
     let goal = session.root.goal.iter().filter(|goal| goal.status == GoalStatus::Active);
     parts.extend(goal.map(|it| span(format!("goal {}/{}", it.rounds, it.max_rounds), SPECIAL)));
 
@@ -50,6 +59,24 @@ pub fn status(session: &Session, width: usize) -> Vec<Row> {
     rows
 }
 
+/// The newest output of the cells and commands that are running, in at most `height` rows.
+pub fn output(session: &Session, (width, height): (usize, usize)) -> Vec<Row> {
+    let mut programs: Vec<_> = session.programs().filter(|_| session.front().running > 0).collect();
+    programs.retain(|(title, tail)| !title.is_empty() || !tail.lines(1).is_empty());
+    let more = programs.len().saturating_sub(PROGRAMS);
+    programs.truncate(PROGRAMS);
+    let lines = (height / programs.len().max(1)).saturating_sub(1).clamp(1, TAIL_LINES);
+    let mut rows: Vec<Row> = Vec::new();
+    for (title, tail) in programs {
+        rows.extend(
+            (!title.is_empty()).then(|| vec![span("  ├ ", DIM), span(title, PLAIN)].into()),
+        );
+        rows.extend(tail.lines(lines).iter().map(|line| span(format!("  ┊ {line}"), DIM).into()));
+    }
+    rows.extend((more > 0).then(|| span(format!("  ├ … and {more} more"), DIM).into()));
+    rows.into_iter().map(|row| text::clip(row, width)).collect()
+}
+
 /// What is under way; or, expanded, all that there is, as far as `height` allows.
 pub fn panels(session: &Session, is_expanded: bool, (width, height): (usize, usize)) -> Vec<Row> {
     let limit = if is_expanded { (height / 3).saturating_sub(4).max(BRIEF) } else { BRIEF };
@@ -60,7 +87,7 @@ pub fn panels(session: &Session, is_expanded: bool, (width, height): (usize, usi
     if running > 0 || is_expanded && !children.is_empty() {
         let shows_all = children.len() <= limit || running == 0;
         let shown = children.iter().filter(|child| shows_all || child.is_running());
-        let count = format!("{running} of {} running", children.len());
+        let count = format!("{running} of {} running · /agents N opens one", children.len());
         panel(&mut rows, "Agents", &count, shown.map(agent).collect(), limit);
     }
 
@@ -73,8 +100,12 @@ pub fn panels(session: &Session, is_expanded: bool, (width, height): (usize, usi
         panel(&mut rows, "Todos", &count, todos[skipped..].iter().map(todo).collect(), limit);
     }
 
-    let variables: Vec<_> =
-        session.state.variables.iter().filter(|it| it.kind != "module").collect();
+    let is_shown = |it: &&Variable| match is_expanded {
+        true => it.kind != "module",
+        false => !CODE_KINDS.contains(&it.kind.as_str()),
+    };
+    let own = session.state.variables.iter().filter(|_| session.opened.is_none());
+    let variables: Vec<_> = own.filter(is_shown).collect();
     if is_expanded {
         let column = variables.iter().map(|it| it.name.len()).max().unwrap_or(0).min(24);
         let entries = variables.iter().map(|it| variable(it, column)).collect();
@@ -84,7 +115,7 @@ pub fn panels(session: &Session, is_expanded: bool, (width, height): (usize, usi
         for variable in variables.iter().take(width / 4) {
             row.extend([
                 span(format!("  {}", variable.name), ACCENT),
-                span(format!(" {}", variable.kind), DIM),
+                span(format!(" {}", brief(variable)), DIM),
             ]);
         }
         rows.push(row);
@@ -114,7 +145,8 @@ fn agent(child: &Child) -> Vec<Span<'static>> {
     let (mark, style) = if child.is_running() { ("●", SPECIAL) } else { ("○", DIM) };
     vec![
         span(format!("{}{mark} ", "  ".repeat(child.member.depth as usize + 1)), style),
-        span(dashr_sdk::text::headline(child.name(), 30), PLAIN),
+        span(format!("{} ", child.number()), DIM),
+        span(dashr_sdk::text::headline(&child.member.label, 30), PLAIN),
         span(
             format!(
                 "  {} tokens{cost} · {}",
@@ -141,6 +173,12 @@ fn variable(variable: &Variable, column: usize) -> Vec<Span<'static>> {
         span(format!("{:9}", variable.kind), DIM),
         span(format!(" {}", variable.summary), PLAIN),
     ]
+}
+
+/// Its kind, with its size or value if that is short.
+fn brief(Variable { kind, summary, .. }: &Variable) -> String {
+    let is_short = !summary.is_empty() && summary.chars().count() <= 28;
+    if is_short { format!("{kind} {summary}") } else { kind.clone() }
 }
 
 fn percent(part: u64, whole: u64) -> u64 {

@@ -16,6 +16,8 @@ const PREVIEW_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub struct Reply {
+    /// Whether its start was missed, so that it is shown only once it is logged.
+    pub is_partial: bool,
     thinking: String,
     has_printed_thinking: bool,
     words: String,
@@ -33,6 +35,7 @@ impl Reply {
                 }
                 *self = Self::default();
             }
+            _ if self.is_partial => {}
             Delta::Reasoning(text) => self.thinking.push_str(&text),
             Delta::Text(text) => {
                 self.words.push_str(&text);
@@ -79,7 +82,7 @@ impl Reply {
     }
 
     pub fn rows(&self, cell: Option<&Shown>, width: usize) -> Vec<Row> {
-        let mut rows = printer::answer(&self.stream.open(), width);
+        let mut rows = text::fitted(printer::answer(&self.stream.open(), width), width);
         let (margin, lines) = match cell
             .and_then(|it| Some((&it.language, written_cell(it.code.as_ref()?, &self.arguments)?)))
         {

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::cursor::{Hide, MoveDown, MoveTo, MoveToColumn, MoveUp, Show};
 use crossterm::event::{
-    DisableBracketedPaste, EnableBracketedPaste, KeyboardEnhancementFlags,
-    PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
+    DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
+    KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
 };
 use crossterm::style::{Attribute, PrintStyledContent, SetAttribute};
 use crossterm::terminal::{
@@ -17,14 +17,26 @@ use crossterm::terminal::{
     EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen,
 };
 use crossterm::{execute, queue};
+use dashr_sdk::message::Image;
 use ratatui::backend::IntoCrossterm;
 use ratatui::style::Style;
 
+use super::desktop;
 use super::text::{self, Row};
 
 // A panic hook has to know what there is to undo.
 static IS_RAW: AtomicBool = AtomicBool::new(false);
 static IS_ALTERNATE: AtomicBool = AtomicBool::new(false);
+
+/// What goes into the scrollback.
+#[derive(Default)]
+pub struct Finished {
+    pub rows: Vec<Row>,
+    /// Pictures, each by the index of the row that names it.
+    pub pictures: Vec<(usize, Image)>,
+    /// Sequences of our own for the terminal, which draw nothing.
+    pub signals: String,
+}
 
 /// What is drawn below the finished rows.
 #[derive(Default, PartialEq)]
@@ -39,6 +51,7 @@ pub struct Screen {
     frame: Frame,
     size: (usize, usize),
     has_colour: bool,
+    draws_pictures: bool,
 }
 
 impl Frame {
@@ -72,7 +85,13 @@ pub fn restore() {
         drop(execute!(out, LeaveAlternateScreen));
     }
     if IS_RAW.swap(false, Ordering::SeqCst) {
-        drop(queue!(out, PopKeyboardEnhancementFlags, DisableBracketedPaste, EnableLineWrap));
+        drop(queue!(
+            out,
+            PopKeyboardEnhancementFlags,
+            DisableBracketedPaste,
+            DisableFocusChange,
+            EnableLineWrap
+        ));
         drop(execute!(out, SetAttribute(Attribute::Reset), Show, EndSynchronizedUpdate));
         drop(terminal::disable_raw_mode());
     }
@@ -81,14 +100,15 @@ pub fn restore() {
 impl Screen {
     pub fn open() -> io::Result<Self> {
         let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-        let mut screen = Self { frame: Frame::default(), size: size(), has_colour };
+        let draws_pictures = desktop::draws_pictures();
+        let mut screen = Self { frame: Frame::default(), size: size(), has_colour, draws_pictures };
         screen.resume()?;
         Ok(screen)
     }
 
     /// Erases the live rows and restores the terminal, for another program to use.
     pub fn suspend(&mut self) {
-        drop(self.draw(&[], Frame::default(), size()));
+        drop(self.draw(&Finished::default(), Frame::default(), size()));
         restore();
     }
 
@@ -97,7 +117,12 @@ impl Screen {
         IS_RAW.store(true, Ordering::SeqCst);
         // Terminals that know this flag then tell Shift+Enter from Enter. Others ignore it.
         let keys = KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES;
-        execute!(io::stdout(), EnableBracketedPaste, PushKeyboardEnhancementFlags(keys))
+        execute!(
+            io::stdout(),
+            EnableBracketedPaste,
+            EnableFocusChange,
+            PushKeyboardEnhancementFlags(keys)
+        )
     }
 
     /// Starts again from an empty screen.
@@ -110,7 +135,7 @@ impl Screen {
     pub fn cover(&mut self, rows: &[Row]) -> io::Result<()> {
         let mut out = Vec::new();
         if !IS_ALTERNATE.load(Ordering::SeqCst) {
-            self.draw(&[], Frame::default(), size())?;
+            self.draw(&Finished::default(), Frame::default(), size())?;
             IS_ALTERNATE.store(true, Ordering::SeqCst);
             queue!(out, EnterAlternateScreen)?;
         }
@@ -124,12 +149,17 @@ impl Screen {
     }
 
     /// Adds finished rows, and replaces the live ones. Both were laid out for `size`.
-    pub fn draw(&mut self, finished: &[Row], frame: Frame, size: (usize, usize)) -> io::Result<()> {
-        let mut out = Vec::new();
+    pub fn draw(
+        &mut self,
+        finished: &Finished,
+        frame: Frame,
+        size: (usize, usize),
+    ) -> io::Result<()> {
+        let mut out = finished.signals.clone().into_bytes();
         if IS_ALTERNATE.swap(false, Ordering::SeqCst) {
             queue!(out, LeaveAlternateScreen)?;
         }
-        let is_whole = !finished.is_empty() || size != self.size;
+        let is_whole = !finished.rows.is_empty() || size != self.size;
         if !is_whole && out.is_empty() && frame == self.frame {
             return Ok(());
         }
@@ -139,9 +169,11 @@ impl Screen {
             erase_down(&mut out)?;
             self.frame.rows.clear();
         }
-        for row in finished {
-            self.print(&mut out, row)?;
-            out.extend(b"\r\n");
+        for (index, row) in finished.rows.iter().enumerate() {
+            match finished.pictures.iter().find(|(at, _)| *at == index) {
+                Some((_, picture)) => self.print_picture(&mut out, row, picture)?,
+                None => self.print(&mut out, row).map(|()| out.extend(b"\r\n"))?,
+            }
         }
         // If the terminal thinks a character wider than we do, its row must still be one row.
         queue!(out, DisableLineWrap)?;
@@ -177,6 +209,21 @@ impl Screen {
         }
         let above = self.frame.rows.iter().take(row);
         above.map(|it| text::width(it).div_ceil(width).max(1)).sum::<usize>() + column / width
+    }
+
+    /// The row is a link to the picture, which follows it if the terminal can draw.
+    fn print_picture(&self, out: &mut Vec<u8>, row: &Row, picture: &Image) -> io::Result<()> {
+        let link = url::Url::from_file_path(&picture.path).map(String::from).unwrap_or_default();
+        write!(out, "\x1b]8;;{link}\x1b\\")?;
+        self.print(out, row)?;
+        out.extend(b"\x1b]8;;\x1b\\\r\n");
+        if self.draws_pictures {
+            send(&std::mem::take(out))?;
+            // If its file is gone or damaged, the row still names it.
+            drop(desktop::draw(picture, self.size.0));
+            out.push(b'\r');
+        }
+        Ok(())
     }
 
     fn print(&self, out: &mut Vec<u8>, row: &Row) -> io::Result<()> {

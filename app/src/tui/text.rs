@@ -108,6 +108,13 @@ pub fn wrap(line: &Row, width: usize) -> Vec<Row> {
     }
 }
 
+/// Wraps the rows that are too wide, for where the terminal cannot be left to do that.
+pub fn fitted(rows: Vec<Row>, width: usize) -> Vec<Row> {
+    rows.into_iter()
+        .flat_map(|row| if row.width() > width { wrap(&row, width) } else { vec![row] })
+        .collect()
+}
+
 /// A line on one row, with an ellipsis if it was cut.
 pub fn clip(line: impl Into<Row>, width: usize) -> Row {
     let line = line.into();

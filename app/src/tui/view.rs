@@ -1,20 +1,22 @@
 //! The state of the screen: news changes it, and each frame is laid out from it.
 
 mod commands;
+mod completion;
+mod frame;
 mod keys;
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use camino::Utf8PathBuf;
-use dashr_host::protocol::{Commanded, Update};
+use dashr_host::protocol::{CommandInfo, Commanded, Input, Update};
 use dashr_sdk::agents::records::{AssistantMessage, TurnEnd};
 use dashr_sdk::host::Paths;
 use dashr_sdk::sessions::{Logged, Record};
-use dashr_sdk::text::headline;
 use dashr_sdk::{Cancel, Code, Result};
+pub use frame::SPINNER_STEP;
 pub use keys::Action;
-
+use tempfile::NamedTempFile;
 use tokio::sync::mpsc;
 
 use super::dialog::Dialog;
@@ -23,22 +25,20 @@ use super::history::History;
 use super::menu::Menu;
 use super::news::{Ask, News, Order, Ui};
 use super::pager::Pager;
-use super::panels;
 use super::printer::Printer;
 use super::reply::Reply;
-use super::screen::{self, Frame, Screen};
+use super::screen::{self, Finished, Frame, Screen};
 use super::session::Session;
-use super::text::{self, ACCENT, BAD, BOLD, DIM, PLAIN, Row, SPECIAL, span};
-use dashr_transcript::{Conversation, Item, counted};
+use super::text::{self, ACCENT, BAD, BOLD, DIM, PLAIN, SPECIAL, span};
+use super::{Start, desktop};
+use dashr_transcript::{Conversation, Item, counted, stop_reason};
 
-const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
-pub const SPINNER_STEP: Duration = Duration::from_millis(100);
+/// The end of a turn that took this long calls the person back.
+const LONG_TURN: Duration = Duration::from_secs(10);
 /// A question waits for this long a pause in typing, so that no key meant for a message answers it.
 const TYPING_PAUSE: Duration = Duration::from_millis(800);
 /// How many of a resumed session's items are printed.
 const RESUMED_ITEMS: usize = 80;
-const EDITOR_ROWS: usize = 12;
-const MENU_ROWS: usize = 8;
 
 pub struct View {
     ui: Ui,
@@ -60,6 +60,19 @@ pub struct View {
     dismissed: Option<Ask>,
     pager: Option<Pager>,
     command: Option<Running>,
+    /// Commands that were entered while another ran.
+    waiting: VecDeque<Input>,
+    /// The command whose arguments the editor takes, such as Python for `/py`.
+    program: Option<CommandInfo>,
+    /// The text that a search of the history has displaced.
+    searched_from: Option<String>,
+    /// What the command line has for the first message.
+    start: Start,
+    /// Pictures from the clipboard, which a message may name.
+    pasted: Vec<NamedTempFile>,
+    /// Whether the terminal has said that it has the focus.
+    has_focus: bool,
+    signals: String,
     are_panels_expanded: bool,
     last_typed: Option<Instant>,
     /// A line in place of the status, until the next key.
@@ -69,12 +82,15 @@ pub struct View {
 /// The slash command that is running.
 struct Running {
     name: String,
+    /// Whether the log shows what comes of it, and whether that may wait for the agent's cell.
+    is_logged: bool,
+    shares_kernel: bool,
     began: Instant,
     cancel: Cancel,
 }
 
 impl View {
-    pub fn new(paths: &Paths, ui: Ui, orders: mpsc::Sender<Order>) -> Self {
+    pub fn new(paths: &Paths, start: Start, ui: Ui, orders: mpsc::Sender<Order>) -> Self {
         let mut printer = Printer::new(screen::size().0, true);
         let home = dirs::home_dir().unwrap_or_default();
         let place = match paths.workspace.strip_prefix(home) {
@@ -100,6 +116,13 @@ impl View {
             dismissed: None,
             pager: None,
             command: None,
+            waiting: VecDeque::new(),
+            program: None,
+            searched_from: None,
+            start,
+            pasted: Vec::new(),
+            has_focus: false,
+            signals: String::new(),
             are_panels_expanded: false,
             last_typed: None,
             hint: None,
@@ -113,7 +136,15 @@ impl View {
                 (self.session, self.reply) = (Session::default(), Reply::default());
             }
             News::Update(update) => self.update(update),
-            News::Ask(ask) => self.questions.push_back(ask),
+            News::Ask(ask) => {
+                if !ask.question.agent.is_empty() {
+                    self.alert(&ask.question.text);
+                }
+                self.questions.push_back(ask);
+            }
+            News::Completed(typed, found) => self.offer(&typed, found),
+            News::TakenBack { text, is_resent } => self.take_back(&text, is_resent),
+            News::Pasted(picture) => self.attach(picture),
             News::Done(outcome) => self.finish_command(outcome),
             News::Files(files) if self.files.is_some() => {
                 self.files = Some(files);
@@ -127,8 +158,15 @@ impl View {
         match update {
             Update::Agent(member) => self.session.hear(member),
             Update::Logged { agent, event } => self.read(&agent, &event),
-            Update::CaughtUp => self.print_past(),
-            Update::Delta { agent, delta } if agent == self.session.id => {
+            Update::CaughtUp => {
+                self.is_catching_up = false;
+                if !self.session.root.items.is_empty() {
+                    self.print_past();
+                }
+                self.send_start();
+            }
+            Update::Printed(printed) => self.session.hear_printed(printed),
+            Update::Delta { agent, delta } if agent == self.session.front_id() => {
                 self.reply.hear(delta, &mut self.printer);
             }
             Update::State(state) => self.session.state = *state,
@@ -150,10 +188,12 @@ impl View {
         self.printer.width = size.0;
         self.reply.settle(&mut self.printer);
         if let Some(pager) = &mut self.pager {
-            return screen.cover(&pager.rows(&self.session.root, size));
+            return screen.cover(&pager.rows(self.session.front(), size));
         }
         self.next_question();
-        screen.draw(&self.printer.take(), self.frame(size), size)
+        let finished =
+            Finished { signals: std::mem::take(&mut self.signals), ..self.printer.take() };
+        screen.draw(&finished, self.frame(size), size)
     }
 
     /// Prints what is left.
@@ -165,33 +205,65 @@ impl View {
         self.printer.block("! ", BAD.bold(), &text::lines(text, PLAIN));
     }
 
+    /// Whether a task from the command line has been seen out, in a UI that is only there to show it.
+    pub fn has_shown_all(&self) -> bool {
+        let Conversation { turn_began, items, .. } = &self.session.root;
+        let has_answer =
+            matches!(items.last(), Some(Item::Answer(_) | Item::Changed(_) | Item::Stopped(_)));
+        self.start.is_brief && turn_began.is_none() && has_answer
+    }
+
+    /// Brings a child to the front, or else the root.
+    fn open(&mut self, child: Option<String>) {
+        let (left, count) = (self.session.front_id().to_owned(), self.session.front().count);
+        self.session.printed.insert(left, count);
+        self.session.opened = child;
+        self.reply = Reply::default();
+        let Conversation { turn_began, running, .. } = self.session.front();
+        self.reply.is_partial = turn_began.is_some() && *running == 0;
+        self.print_past();
+    }
+
+    /// Prints what the agent in front has done unseen.
     fn print_past(&mut self) {
-        self.is_catching_up = false;
-        let Conversation { items, has_earlier, .. } = &self.session.root;
-        if items.is_empty() {
-            return;
-        }
-        let skipped = items.len().saturating_sub(RESUMED_ITEMS);
-        let mut title = format!("Session {}", self.session.id);
-        if *has_earlier {
+        let Conversation { items, count, has_earlier, .. } = self.session.front();
+        let printed = self.session.printed.get(self.session.front_id());
+        let unseen = (count - printed.unwrap_or(&0)).min(items.len());
+        let mut title = match self.session.opened() {
+            Some(child) => format!("Subagent {} {}", child.number(), child.member.label),
+            None => format!("Session {}", self.session.id),
+        };
+        if *has_earlier && printed.is_none() {
             title += ", less its earlier items (ctrl+o, /export)";
-        } else if skipped > 0 {
-            title += &format!(", less {} (ctrl+o)", counted(skipped, "earlier item"));
+        } else if unseen > RESUMED_ITEMS {
+            title +=
+                &format!(", less {} (ctrl+o)", counted(unseen - RESUMED_ITEMS, "earlier item"));
         }
-        self.printer.block("» ", ACCENT.bold(), &text::lines(&title, DIM));
-        items[skipped..].iter().for_each(|item| self.printer.item(item));
+        self.printer.heading(&title);
+        items[items.len() - unseen.min(RESUMED_ITEMS)..]
+            .iter()
+            .for_each(|item| self.printer.item(item));
     }
 
     fn read(&mut self, agent: &str, event: &Logged) {
-        if let Some(child) = self.session.child(agent) {
-            child.conversation.read(event);
+        let is_shown = agent == self.session.front_id() && !self.is_catching_up;
+        if let Some(TurnEnd { outcome, .. }) = event.entry.record()
+            && agent == self.session.id
+            && !self.is_catching_up
+            && self.session.root.turn_began.is_some_and(|began| {
+                Duration::from_millis(event.time.saturating_sub(began)) >= LONG_TURN
+            })
+        {
+            self.alert(&stop_reason(&outcome).unwrap_or(outcome.text));
+        }
+        let Session { root, children, .. } = &mut self.session;
+        let child = children.iter_mut().find(|child| child.member.id == agent);
+        let items = child.map_or(root, |child| &mut child.conversation).read(event);
+        if !is_shown {
             return;
         }
-        let items = self.session.root.read(event);
         // Compaction announces itself.
-        for item in
-            items.iter().filter(|it| !self.is_catching_up && !matches!(it, Item::Compacted(_)))
-        {
+        for item in items.iter().filter(|it| !matches!(it, Item::Compacted(_))) {
             self.reply.finish(item, &mut self.printer);
         }
         if [AssistantMessage::TYPE, TurnEnd::TYPE].contains(&event.entry.kind.as_str()) {
@@ -199,11 +271,17 @@ impl View {
         }
     }
 
+    fn alert(&mut self, text: &str) {
+        if !self.has_focus {
+            self.signals += &desktop::alert(text);
+        }
+    }
+
     fn finish_command(&mut self, outcome: Result<Box<Commanded>>) {
-        self.command = None;
+        let is_logged = self.command.take().is_some_and(|command| command.is_logged);
         match outcome {
             Ok(done) => {
-                if !done.text.trim().is_empty() {
+                if !is_logged && !done.text.trim().is_empty() {
                     self.printer.block("  ", PLAIN, &text::code(&done.language, &done.text));
                 }
                 if let Some(draft) = done.draft.filter(|_| self.editor.is_empty()) {
@@ -212,6 +290,9 @@ impl View {
             }
             Err(error) if error.code == Code::Cancelled => self.printer.say("Cancelled.", DIM),
             Err(error) => self.warn(&error.message),
+        }
+        if let Some(next) = self.waiting.pop_front() {
+            self.start(next);
         }
     }
 
@@ -238,64 +319,6 @@ impl View {
     }
 
     fn is_busy(&self) -> bool {
-        self.session.root.turn_began.is_some() || self.command.is_some()
-    }
-
-    fn frame(&self, (width, height): (usize, usize)) -> Frame {
-        // No row is padded to the full width. A terminal that is made narrower would wrap such rows,
-        // and could push them into its scrollback, out of reach.
-        let mut frame =
-            Frame { rows: self.reply.rows(self.session.state.cell.as_ref(), width), cursor: None };
-        frame.rows.push(Row::default());
-        if let Some(dialog) = &self.dialog {
-            frame.append(dialog.frame(width, height));
-            frame.rows.extend([Row::default(), dialog.keys(width)]);
-            return frame.fitted(height);
-        }
-        frame.rows.extend(self.activity().map(|row| text::clip(row, width)));
-        let unread =
-            self.session.root.unread.values().rev().take(3).rev().map(|it| headline(it, 400));
-        frame
-            .rows
-            .extend(unread.map(|it| text::clip(span(format!("  ↳ queued: {it}"), DIM), width)));
-        let panels = panels::panels(&self.session, self.are_panels_expanded, (width, height));
-        frame.rows.extend(panels);
-        if frame.rows.last().is_some_and(|row| row.width() > 0) {
-            frame.rows.push(Row::default());
-        }
-        let hint = match self.session.root.turn_began {
-            Some(_) => "Type to steer",
-            None => "Ask anything · / for commands · @ for files",
-        };
-        frame.append(self.editor.frame(hint, width, (height / 3).clamp(1, EDITOR_ROWS)));
-        frame.rows.push(Row::default());
-        frame.rows.extend(match self.hint {
-            Some(hint) => vec![text::clip(span(format!("  {hint}"), PLAIN), width)],
-            None if self.menu.entries.is_empty() => panels::status(&self.session, width),
-            None => self.menu.rows(width, (height / 3).clamp(1, MENU_ROWS)),
-        });
-        frame.fitted(height)
-    }
-
-    fn activity(&self) -> Option<Row> {
-        let turn_took =
-            self.session.root.turn_began.map(|began| {
-                (UNIX_EPOCH + Duration::from_millis(began)).elapsed().unwrap_or_default()
-            });
-        let (doing, elapsed) = match (&self.command, turn_took) {
-            (Some(command), _) => (format!("/{}", command.name), command.began.elapsed()),
-            (_, Some(took)) if self.session.root.running > 0 => ("Running".into(), took),
-            (_, took) => (self.reply.activity().unwrap_or("Waiting for the model").into(), took?),
-        };
-        let step = (elapsed.as_millis() / SPINNER_STEP.as_millis()) as usize;
-        let time = match elapsed.as_secs() {
-            seconds @ ..60 => format!("{seconds}s"),
-            seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
-        };
-        let mark = span(SPINNER[step % SPINNER.len()], ACCENT);
-        Some(
-            vec![mark, span(format!(" {doing}"), PLAIN), span(format!(" {time} · esc stops"), DIM)]
-                .into(),
-        )
+        self.session.front().turn_began.is_some() || self.command.is_some()
     }
 }

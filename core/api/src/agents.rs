@@ -33,6 +33,10 @@ pub trait Agents {
     /// Puts a message in an agent's inbox, and returns the seq at which that was logged.
     async fn send(&self, id: &str, message: Message, delivery: Delivery) -> Result<u64>;
 
+    /// Takes back the message that was queued at a seq, unless the model has been given it.
+    #[later]
+    async fn withdraw(&self, id: &str, seq: u64) -> Result<Option<Message>>;
+
     /// Stops the current turn, and waits until it has ended. Children go on.
     async fn interrupt(&self, id: &str, keep_inbox: bool) -> Result<()>;
 

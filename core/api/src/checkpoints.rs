@@ -5,7 +5,7 @@ use dashr_macros::{core_service as service, data};
 use dashr_wire::{Handle, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::sessions::Session;
+use crate::sessions::{Record, Session};
 
 /// The checkpoints of root sessions. A fork has those of the turns that it copied.
 #[service("checkpoints")]
@@ -65,6 +65,28 @@ pub struct Change {
     pub path: String,
     /// How it differs.
     pub kind: ChangeKind,
+    /// How many lines were added and how many removed, if it is text and they were counted.
+    pub lines: Option<(u64, u64)>,
+    /// Its own unified diff, which may be cut short. Only [`Changed`] has this.
+    pub diff: Option<String>,
+}
+
+/// How the files changed during a call or a turn, by whatever means. It is logged a moment after
+/// that has ended, and only where a person can be asked.
+#[data]
+#[derive(PartialEq)]
+pub struct Changed {
+    /// The call. With none, this is of the root agent's whole turn.
+    pub call_id: Option<String>,
+    /// The first of the files, by path.
+    pub changes: Vec<Change>,
+    /// How many more there are.
+    #[optional]
+    pub more: usize,
+}
+
+impl Record for Changed {
+    const TYPE: &'static str = "files/changed";
 }
 
 /// How a file differs.
@@ -81,4 +103,21 @@ pub enum ChangeKind {
     /// A change that this version does not know.
     #[serde(untagged)]
     Other(String),
+}
+
+/// Such as `src/tide.py (+3 -1)`.
+impl std::fmt::Display for Change {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let path = &self.path;
+        match (&self.kind, self.lines) {
+            (ChangeKind::Added, Some((added, _))) => write!(out, "{path} (new, +{added})"),
+            (ChangeKind::Added, None) => write!(out, "{path} (new)"),
+            (ChangeKind::Removed, Some((_, removed))) => {
+                write!(out, "{path} (deleted, -{removed})")
+            }
+            (ChangeKind::Removed, None) => write!(out, "{path} (deleted)"),
+            (_, Some((added, removed))) => write!(out, "{path} (+{added} -{removed})"),
+            (_, None) => write!(out, "{path}"),
+        }
+    }
 }

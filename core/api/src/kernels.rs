@@ -3,6 +3,7 @@
 //! A kernel starts when it is first needed, from the agent's snapshot if there is one, and ends
 //! with the agent. Nothing here assumes that it runs on this machine.
 
+mod displayed;
 mod python;
 
 use std::sync::Arc;
@@ -12,8 +13,10 @@ use dashr_macros::{core_service as service, data};
 use dashr_registry::{Context, Effect};
 use dashr_wire::{Callback, Cancel, Result};
 
+pub use self::displayed::{Displayed, Raised, Rich, Table};
 pub use self::python::{Parameter, function_name, identifier, literal, parameters, type_of};
 use crate::agents::Agent;
+use crate::commands::Completions;
 use crate::message::Image;
 use crate::tools::{Call, Output, Spec};
 
@@ -27,6 +30,10 @@ pub trait Kernels {
     /// The agent's variables, by name. This is quick, and starts no kernel: for one that is busy
     /// or not running, it gives what was last known.
     async fn variables(&self, agent: &Agent) -> Result<Vec<Variable>>;
+
+    /// How some code could go on, in the agent's namespace. While a cell runs there is no match.
+    #[later]
+    async fn complete(&self, agent: &Agent, code: &str, cancel: Cancel) -> Result<Completions>;
 
     /// Gives the text of a file, as `read` would give it, to a variable before the agent's next
     /// cell. It fails with `NOT_TEXT` if the file cannot be decoded. The model is not told.

@@ -28,6 +28,8 @@ pub struct Message {
 pub mod source {
     /// The person typed it.
     pub const USER: &str = "user";
+    /// It tells of a [`UserCall`](crate::commands::UserCall).
+    pub const USER_CALL: &str = "user-call";
     /// An agent asked it of its child.
     pub const PARENT: &str = "parent";
     /// The model replied with it.

@@ -34,6 +34,10 @@ pub trait Sessions {
     /// The children of a session, oldest first; or the roots, most recently used first.
     async fn list(&self, parent: Option<String>) -> Result<Vec<Summary>>;
 
+    /// What only a session's whole log tells. This is quick, and the session may be in use.
+    #[later]
+    async fn about(&self, id: &str) -> Result<About>;
+
     /// Deletes a session that is not in use, with its descendants.
     async fn remove(&self, id: &str) -> Result<()>;
 
@@ -87,6 +91,8 @@ pub struct Header {
     pub label: String,
     /// The session whose events it began with.
     pub forked_from: Option<String>,
+    /// The git branch that a root started on.
+    pub branch: Option<String>,
     /// For a root, the launcher's record of its preset.
     pub preset: Option<Value>,
 }
@@ -154,6 +160,29 @@ pub struct Summary {
     /// Why its log cannot be read, if that shows at its start. Of its header only the id and the
     /// parent are then known, and it counts as a session of every workspace.
     pub damage: Option<String>,
+}
+
+/// More of a session in a list.
+#[data]
+#[derive(Default)]
+pub struct About {
+    /// What the person calls it, if anything.
+    #[optional]
+    pub name: String,
+    /// How many turns it has had.
+    #[optional]
+    pub turns: u64,
+}
+
+/// The person has given the session a name.
+#[data]
+pub struct Named {
+    /// The name. An empty one takes the last away.
+    pub name: String,
+}
+
+impl Record for Named {
+    const TYPE: &'static str = "session/named";
 }
 
 /// The data of one type of event.

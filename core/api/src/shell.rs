@@ -22,6 +22,10 @@ pub trait Shell {
     /// What a job has printed since the last call, once it has ended or `wait` has passed.
     async fn output(&self, id: &str, wait: Duration, cancel: Cancel) -> Result<JobOutput>;
 
+    /// The end of what a job has printed. Unlike [`Self::output`], this uses nothing up.
+    #[later]
+    async fn tail(&self, id: &str) -> Result<JobOutput>;
+
     /// The jobs of an agent and of those below it, oldest first.
     async fn jobs(&self, agent: &Agent) -> Result<Vec<Job>>;
 
@@ -111,4 +115,18 @@ pub struct JobOutput {
     pub text: String,
     /// The job now.
     pub job: Job,
+}
+
+/// A job has ended that nobody was waiting for or had stopped.
+#[data]
+pub struct JobEnded {
+    /// Who started it.
+    pub agent: Agent,
+    /// The job as it ended.
+    pub job: Job,
+}
+
+impl dashr_registry::Event for JobEnded {
+    const NAME: &'static str = "shell/job-ended";
+    type Reply = ();
 }

@@ -1,16 +1,15 @@
-//! `/new`, `/resume`, `/fork` and `/export`.
+//! `/new`, `/resume`, `/fork`, `/name` and `/export`.
 
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Fork, NewSession, Session, Sessions, Summary};
+use dashr_sdk::sessions::{Fork, Named, NewSession, Session, Sessions};
 use dashr_sdk::user::Question;
 use dashr_transcript::export::{self, Format};
-use dashr_transcript::local_time;
 
 use super::Use;
 use crate::host::Host;
 use crate::protocol::Commanded;
 use crate::settings::Settings;
-use crate::{Options, Resume, stored};
+use crate::{Listed, Options, Resume, stored};
 
 const KEEP: &str = "Keep it";
 const REPLACE: &str = "Replace it";
@@ -34,10 +33,8 @@ impl Use<'_> {
                 if others.is_empty() {
                     return Ok("No other session has run in this folder.".into());
                 }
-                let choice = |it: Summary| {
-                    let title = it.damage.unwrap_or(it.title);
-                    (format!("{}  {}  {title}", local_time(it.updated), it.header.id), it.header.id)
-                };
+                let others = Listed::all(&*sessions, &host.launch.paths.home, others).await;
+                let choice = |it: Listed| (it.label(), it.summary.header.id);
                 self.choose("Resume which session?", others.into_iter().map(choice).collect())
                     .await?
             }
@@ -53,6 +50,17 @@ impl Use<'_> {
     pub(super) async fn fork(&self) -> Result<Commanded> {
         let _held = self.hold_idle().await?;
         Ok(self.host.fork(None, async |_| Ok(())).await?.0)
+    }
+
+    pub(super) async fn name(&self) -> Result<Commanded> {
+        let name = match self.argument {
+            Some(name) => name.to_owned(),
+            None => {
+                self.ask(Question::new("", "What is this session called?").with_open_ended(true))
+                    .await?
+            }
+        };
+        Ok(format!("This session is now called {}.", self.host.rename(&name).await?).into())
     }
 
     pub(super) async fn export(&self) -> Result<Commanded> {
@@ -103,6 +111,12 @@ impl Host {
         Ok((Commanded { next: Some(self.options_for(Some(id))), ..text.into() }, outcome))
     }
 
+    /// Gives the name as it is kept: on one line, and not too long for a list.
+    pub(crate) async fn rename(&self, name: &str) -> Result<String> {
+        let named = Named::new(dashr_sdk::text::headline(name, 100));
+        self.root()?.session.log(&named).await.map(|_| named.name)
+    }
+
     async fn sessions(&self) -> Result<Handle<dyn Sessions>> {
         self.launch.service().await
     }
@@ -112,6 +126,7 @@ impl Host {
         let resume = resumed.map(Resume::Id);
         Options {
             resume,
+            name: None,
             bindings: Vec::new(),
             output_schema: None,
             timeout: None,

@@ -123,6 +123,10 @@ impl Agents for RunningAgents {
         self.runner(id)?.send(message, delivery).await
     }
 
+    async fn withdraw(&self, id: &str, seq: u64) -> Result<Option<Message>> {
+        self.runner(id)?.withdraw(seq).await
+    }
+
     async fn interrupt(&self, id: &str, keep_inbox: bool) -> Result<()> {
         self.runner(id)?.interrupt(keep_inbox).await
     }

@@ -72,8 +72,13 @@ impl Turn {
                 let spill = agent.folder.join(format!("spill/call-{seq}.txt"));
                 (record.with_files(output.files.clone()), result_of(&call, output, spill))
             }
-            Err(_) if self.cancel.is_cancelled() => {
-                (record, failure("This call was interrupted, and may have partly run.".into()))
+            Err(error) if self.cancel.is_cancelled() => {
+                let mut text = "This call was interrupted, and may have partly run.".to_owned();
+                // A tool may say how far it came.
+                if error.code == Code::Cancelled && error != Error::cancelled() {
+                    text = format!("{text}\n{}", error.message);
+                }
+                (record, failure(text))
             }
             Err(error) => (record, failure(format!("{}: {}", error.code, error.message))),
         };

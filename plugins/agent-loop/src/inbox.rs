@@ -66,6 +66,10 @@ impl Inbox {
         self.0.extract_if(.., is_due).collect()
     }
 
+    pub fn remove(&mut self, seq: u64) -> Option<Item> {
+        self.0.extract_if(.., |item| item.seq == seq).next()
+    }
+
     /// Keeps the items, but lets none start a turn.
     pub fn quieten(&mut self) {
         self.0.iter_mut().for_each(|item| item.delivery = Delivery::Inject);

@@ -120,6 +120,12 @@ impl Runner {
         Ok(seq)
     }
 
+    pub async fn withdraw(&self, seq: u64) -> Result<Option<Message>> {
+        let Some(item) = self.change(|now| now.inbox.remove(seq)) else { return Ok(None) };
+        self.agent.session.append(Entry::of(&Dropped::new())?.with_sources(vec![seq])).await?;
+        Ok(Some(Arc::unwrap_or_clone(item.message)))
+    }
+
     pub async fn interrupt(&self, keep_inbox: bool) -> Result<()> {
         let (turn, dropped) = self.change(|now| {
             match &now.cancel {

@@ -3,6 +3,7 @@
 //! Git hashes, packs and compares. Which files count is decided here, so a checkpoint depends on
 //! no repository, and on nothing in one but its ignore rules and what it tracks.
 
+mod changes;
 mod git;
 mod restore;
 mod scan;
@@ -68,11 +69,11 @@ async fn diff(recorder: Arc<service::Recorder>, invocation: Invocation) -> Resul
         })?,
     };
     let diff = invocation.cancel.run(recorder.diff(session, *id)).await??;
-    Ok(match diff.changes.len() {
-        0 => format!("No file has changed since the start of turn {turn}."),
-        1 => format!("1 file has changed since the start of turn {turn}.\n{}", diff.patch),
-        count => {
-            format!("{count} files have changed since the start of turn {turn}.\n{}", diff.patch)
-        }
-    })
+    let files = match diff.changes.len() {
+        0 => return Ok(format!("No file has changed since the start of turn {turn}.")),
+        1 => "1 file has".to_owned(),
+        count => format!("{count} files have"),
+    };
+    let summary: String = diff.changes.iter().map(|change| format!("  {change}\n")).collect();
+    Ok(format!("{files} changed since the start of turn {turn}.\n{summary}\n{}", diff.patch))
 }

@@ -12,6 +12,8 @@ use dashr_sdk::prelude::*;
 use crate::git::{Git, fields, joined};
 
 const MAX_PATCH_BYTES: u64 = 2 << 20;
+/// Under the store's own threshold, git would call every file binary.
+const AS_TEXT: [&str; 3] = ["-c", "core.bigFileThreshold=8m", "diff-tree"];
 
 /// A file that differs, by the bytes of its path.
 pub struct Difference {
@@ -39,9 +41,21 @@ pub async fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Differen
     Ok(fields.as_chunks().0.iter().map(difference).collect())
 }
 
+/// The files that differ, with the lines that each has gained and lost.
+pub async fn changes(git: &Git, from: &str, to: &str) -> Result<Vec<Change>> {
+    let counted =
+        git.run(&[&AS_TEXT[..], &["-r", "-z", "--numstat", from, to]].concat(), b"").await?;
+    let lines = fields(&counted).map(|field| {
+        let field = String::from_utf8_lossy(field);
+        let mut counts = field.split('\t').map(str::parse);
+        Some((counts.next()?.ok()?, counts.next()?.ok()?))
+    });
+    let differences = differences(git, from, to).await?.into_iter().zip(lines);
+    Ok(differences.map(|(difference, lines)| Change::from(difference).with_lines(lines)).collect())
+}
+
 pub async fn patch(git: &Git, from: &str, to: &str) -> Result<String> {
-    // Under the store's own threshold, git would call every file binary.
-    let args = ["-c", "core.bigFileThreshold=8m", "diff-tree", "-p", "--no-ext-diff", from, to];
+    let args = [&AS_TEXT[..], &["-p", "--no-ext-diff", from, to]].concat();
     let patch = git.head(&args, b"", MAX_PATCH_BYTES).await?;
     let cut = if patch.len() as u64 == MAX_PATCH_BYTES { "\n[cut at 2 MiB]\n" } else { "" };
     Ok(String::from_utf8_lossy(&patch).into_owned() + cut)

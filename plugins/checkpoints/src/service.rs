@@ -25,6 +25,13 @@ pub struct Recorder {
     pub busy: Mutex<()>,
 }
 
+/// The workspace at one moment.
+#[derive(Clone)]
+pub struct Files {
+    pub tree: String,
+    fingerprint: Option<u64>,
+}
+
 impl Recorder {
     pub fn new(paths: Paths, sandbox: Handle<dyn Sandbox>, limits: Config) -> Self {
         let tracked = Arc::new(dashr_walk::Git::new(sandbox.clone()));
@@ -32,15 +39,16 @@ impl Recorder {
     }
 
     /// Records the files before a turn. The caller must hold [`Self::busy`].
-    pub async fn record(&self, session: &Handle<dyn Session>, turn: u64) -> Result<()> {
+    pub async fn record(&self, session: &Handle<dyn Session>, turn: u64) -> Result<Files> {
         let git = self.git(session).await?;
-        let (tree, fingerprint) = self.present(&git).await?;
+        let present = self.present(&git, None).await?;
+        let Files { tree, fingerprint } = present.clone();
         tokio::task::spawn_blocking(move || store::add(&git, Some(turn), tree, fingerprint))
-            .await?
-            .map(drop)
+            .await??;
+        Ok(present)
     }
 
-    async fn git(&self, session: &Handle<dyn Session>) -> Result<Git> {
+    pub async fn git(&self, session: &Handle<dyn Session>) -> Result<Git> {
         let store = session.folder().await?.join(store::FOLDER);
         Ok(Git {
             sandbox: self.sandbox.clone(),
@@ -51,16 +59,18 @@ impl Recorder {
         })
     }
 
-    /// The tree of the files as they are now, and their fingerprint.
-    async fn present(&self, git: &Git) -> Result<(String, Option<u64>)> {
+    /// The files as they are now. That is quick if they are as `seen`, or as in the last checkpoint.
+    pub async fn present(&self, git: &Git, seen: Option<Files>) -> Result<Files> {
         let found = scan(&self.paths, &self.tracked, self.limits).await?;
-        let tree = match store::entries(&git.store)?.pop() {
+        let recorded = store::entries(&git.store)?.pop();
+        let recorded = recorded.map(|it| Files { tree: it.tree, fingerprint: it.fingerprint });
+        let tree = match seen.or(recorded) {
             Some(last) if last.fingerprint.is_some() && last.fingerprint == found.fingerprint => {
                 last.tree
             }
             _ => store::write_tree(git, &found.paths).await?,
         };
-        Ok((tree, found.fingerprint))
+        Ok(Files { tree, fingerprint: found.fingerprint })
     }
 
     /// A session can be resumed in another folder, whose files its checkpoints must not replace.
@@ -97,10 +107,9 @@ impl Checkpoints for Recorder {
     async fn diff(&self, session: &Handle<dyn Session>, id: u64) -> Result<Diff> {
         let _idle = self.busy.lock().await;
         let git = self.git(session).await?;
-        let (then, (now, _)) = (self.entry(&git, id)?.tree, self.present(&git).await?);
-        let changes = restore::differences(&git, &then, &now).await?;
-        let patch = restore::patch(&git, &then, &now).await?;
-        Ok(Diff::new(changes.into_iter().map(Into::into).collect(), patch))
+        let (then, now) = (self.entry(&git, id)?.tree, self.present(&git, None).await?.tree);
+        let changes = restore::changes(&git, &then, &now).await?;
+        Ok(Diff::new(changes, restore::patch(&git, &then, &now).await?))
     }
 
     async fn restore(&self, session: &Handle<dyn Session>, id: u64) -> Result<Restored> {

@@ -1,6 +1,7 @@
 //! The tool calls of one kernel, and how its functions are described to it.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use dashr_sdk::Latch;
 use dashr_sdk::agents::Agent;
@@ -10,15 +11,20 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::tools::{Call, Part, Spec};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
+use tokio::sync::watch;
 
 /// The most images that calls attach to one cell's result.
 const MAX_IMAGES: usize = 20;
+/// How many interrupted calls may say how far they came, and how long they get for that.
+const LAST_WORDS: usize = 3;
+const LAST_WORDS_TIME: Duration = Duration::from_millis(500);
 
 pub struct Calls {
     agent: Agent,
     /// Where relative paths start, if the kernel's current directory is on another machine.
     base: Option<Utf8PathBuf>,
     state: Mutex<State>,
+    has_ended_one: watch::Sender<()>,
 }
 
 /// A call as the kernel made it.
@@ -40,17 +46,24 @@ struct State {
     /// For each file that calls are at work on: the newest call, and the signal of its end.
     queues: HashMap<Utf8PathBuf, (u64, Latch)>,
     images: Vec<Image>,
+    last_words: Vec<String>,
 }
 
 impl Calls {
     pub fn new(agent: Agent, base: Option<Utf8PathBuf>) -> Arc<Self> {
-        Arc::new(Self { agent, base, state: Mutex::default() })
+        Arc::new(Self {
+            agent,
+            base,
+            state: Mutex::default(),
+            has_ended_one: watch::Sender::default(),
+        })
     }
 
     /// Notes that a cell begins, and returns the kernel's new functions if they have changed.
     pub fn begin_cell(&self, call_id: &str, functions: Option<Functions>) -> Option<Value> {
         let mut state = self.state.lock();
         state.call_id = call_id.to_owned();
+        state.last_words.clear();
         let new = functions?;
         let is_same = |old: &Functions| {
             old.specs.iter().map(Arc::as_ptr).eq(new.specs.iter().map(Arc::as_ptr))
@@ -67,6 +80,14 @@ impl Calls {
         let is_new = !known.iter().map(Arc::as_ptr).eq(help.iter().map(Arc::as_ptr));
         *known = help;
         is_new.then(|| json!(known))
+    }
+
+    /// What the calls of an interrupted cell said as they were stopped. The cell no longer hears it.
+    pub async fn last_words(&self) -> Vec<String> {
+        let mut ends = self.has_ended_one.subscribe();
+        let all_ended = ends.wait_for(|()| self.state.lock().running.is_empty());
+        drop(tokio::time::timeout(LAST_WORDS_TIME, all_ended).await.map(drop));
+        std::mem::take(&mut self.state.lock().last_words)
     }
 
     /// Notes that the cell has ended, and returns the images that calls have attached.
@@ -94,8 +115,19 @@ impl Calls {
                 earlier_ended.wait().await;
             }
             let outcome = run.call(call).await;
+            {
+                let mut state = calls.state.lock();
+                state.running.remove(&number);
+                if let Err(error) = &outcome
+                    && error.code == Code::Cancelled
+                    && *error != Error::cancelled()
+                    && state.last_words.len() < LAST_WORDS
+                {
+                    state.last_words.push(error.message.clone());
+                }
+            }
+            calls.has_ended_one.send_replace(());
             let mut state = calls.state.lock();
-            state.running.remove(&number);
             if let Some(file) =
                 file.filter(|it| state.queues.get(it).is_some_and(|q| q.0 == number))
             {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dashr_sdk::Tap;
-use dashr_sdk::kernels::{Cell, Executed};
+use dashr_sdk::kernels::{Cell, Displayed, Executed, Raised, Rich};
 use dashr_sdk::prelude::*;
 use nix::sys::signal::Signal;
 
@@ -35,6 +35,8 @@ struct Report {
     result: String,
     /// In base64.
     images: Vec<String>,
+    values: Vec<Rich>,
+    raised: Option<Raised>,
     runs_on: bool,
     /// The argument of its `%restart`.
     restart: Option<String>,
@@ -53,6 +55,10 @@ impl AgentKernel {
         let source = format!("cell:{}", self.agent.id);
         kernel.output.show_on(Tap::new(&self.pool.ctx, &self.agent, &source, ""));
         let outcome = self.execute(&kernel, &cell).await;
+        let last_words = match cell.cancel.is_cancelled() {
+            true => kernel.calls.last_words().await,
+            false => Vec::new(),
+        };
         let mut images = kernel.calls.end_cell();
         let mut parts = std::mem::take(&mut self.state.lock().notes_for_cell);
         let is_error = !outcome.as_ref().is_ok_and(|reply| reply.status == "ok");
@@ -66,6 +72,11 @@ impl AgentKernel {
                     }
                 }
                 self.note_cell(report.runs_on, report.names);
+                let raised = report.raised.filter(|_| is_error);
+                if !cell.call_id.is_empty() && (raised.is_some() || !report.values.is_empty()) {
+                    let displayed = Displayed::new(&cell.call_id).with_values(report.values);
+                    self.agent.session.log(&displayed.with_raised(raised)).await?;
+                }
                 if let Some(place) = report.restart {
                     parts.push(self.restart(&turn, &place).await);
                 }
@@ -79,6 +90,7 @@ impl AgentKernel {
                 }));
             }
         }
+        parts.extend(last_words);
         parts.extend(
             images.iter().map(|it| format!("[image {}x{}: {}]", it.width, it.height, it.path)),
         );

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
+use dashr_sdk::commands::Completions;
 use dashr_sdk::kernels::{
     Cell, Copies, Executed, Finding, Forked, Help, Kernels, Variable, identifier,
 };
@@ -82,6 +83,16 @@ impl Kernels for Provider {
             None => Some(Variable::new(name, "object")),
         });
         Ok(known.collect())
+    }
+
+    async fn complete(&self, agent: &Agent, code: &str, cancel: Cancel) -> Result<Completions> {
+        let agent_kernel = self.of(agent);
+        let Ok(turn) = timeout(LIST_LIMIT, agent_kernel.turn()).await else {
+            return Ok(Completions::new());
+        };
+        let kernel = cancel.run(agent_kernel.ready(&turn)).await??;
+        drop(turn);
+        cancel.run(kernel.link.ask("completions", json!({ "code": code }))).await?
     }
 
     async fn bind_file(&self, agent: &Agent, name: &str, file: Utf8PathBuf) -> Result<()> {

@@ -1,38 +1,44 @@
 //! `/py` and `/vars`: the person's own way into the agent's kernel.
 
-use dashr_sdk::agents::{Agents, Delivery};
-use dashr_sdk::commands::{Command, Commands, Invocation};
+use dashr_sdk::commands::{Command, Commands, Completions, Invocation};
 use dashr_sdk::kernels::Cell;
-use dashr_sdk::message::{Block, Message};
 use dashr_sdk::prelude::*;
+use dashr_sdk::tools::Output;
 
 use crate::Mode;
+
+const LANGUAGE: &str = "python";
 
 pub async fn register(ctx: &Context, mode: &Mode) -> Result<()> {
     let commands = ctx.service::<dyn Commands>().await?;
     let run = Callback::with(mode.clone(), py);
     let py = Command::new("py", "Run Python in the agent's kernel; the model is told", run);
-    commands.register(ctx, py.with_usage("CODE")).await?;
+    let py = py.with_usage("CODE").with_runs(LANGUAGE.to_owned());
+    commands.register(ctx, py.with_complete(Callback::with(mode.clone(), complete))).await?;
     let run = Callback::with(mode.clone(), vars);
     commands.register(ctx, Command::new("vars", "List the kernel's variables", run)).await?;
     Ok(())
 }
 
 async fn py(mode: Mode, invocation: Invocation) -> Result<String> {
-    let Invocation { agent, arguments: code, cancel, .. } = invocation;
+    let Invocation { agent, arguments: code, cancel, .. } = &invocation;
     if code.trim().is_empty() {
         return Err(Code::InvalidArgs.error("give /py some code, such as `/py len(rows)`"));
     }
-    let cell = Cell::new(&code).with_functions(mode.functions(&agent).await?).with_cancel(cancel);
-    let executed = mode.kernels.run(&agent, cell).await?;
-    let printed = if executed.text.is_empty() { "[no output]" } else { &executed.text };
-    if let Some(agents) = mode.ctx.optional::<dyn Agents>().await? {
-        let note = format!("The user ran this in your kernel:\n{code}\n\nIts result:\n{printed}");
-        let mut message = Message::user(mode.ctx.row(), note);
-        message.content.extend(executed.images.iter().cloned().map(Block::Image));
-        agents.send(&agent.id, message, Delivery::Inject).await?;
-    }
-    Ok(printed.to_owned())
+    let run = async |id: String| {
+        let cell = Cell::new(code).with_functions(mode.functions(agent).await?).with_call_id(id);
+        let executed = mode.kernels.run(agent, cell.with_cancel(cancel.clone())).await?;
+        let output = Output::new(Value::Null).with_text(executed.text);
+        Ok(output.with_images(executed.images).with_is_error(executed.is_error))
+    };
+    invocation.run_program(&mode.ctx, LANGUAGE, "in your kernel", run).await
+}
+
+async fn complete(
+    mode: Mode,
+    Invocation { agent, arguments, cancel, .. }: Invocation,
+) -> Result<Completions> {
+    mode.kernels.complete(&agent, &arguments, cancel).await
 }
 
 async fn vars(mode: Mode, invocation: Invocation) -> Result<String> {

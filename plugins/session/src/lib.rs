@@ -4,6 +4,7 @@
 //! line and then one event a line. A child's id is its parent's with `.N` added, so a listing
 //! tells roots from children without opening a file.
 
+mod about;
 mod error;
 mod fork;
 mod import;

@@ -11,7 +11,7 @@ use dashr_sdk::host::Paths;
 use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{
-    Entry, Forked, Header, Import, Logged, NewSession, Session, Sessions, Summary,
+    About, Entry, Forked, Header, Import, Logged, NewSession, Session, Sessions, Summary,
 };
 use dashr_sdk::text;
 use dashr_sdk::user::Notice;
@@ -22,7 +22,7 @@ use crate::error::LogError;
 use crate::fork::Past;
 use crate::index::read_header;
 use crate::log::{self, Log};
-use crate::{LOG_FILE, VERSION, fork, import, milliseconds, repair};
+use crate::{LOG_FILE, VERSION, about, fork, import, milliseconds, repair};
 
 /// How far into a log a listing looks for the first request.
 const TITLE_WINDOW: u64 = 1 << 18;
@@ -202,6 +202,7 @@ impl Sessions for Store {
         let id = self.claim_id(new.parent.as_deref())?;
         let cwd = original.map_or(&self.workspace, |original| &original.cwd);
         let header = Header::new(VERSION, &id, cwd, milliseconds(SystemTime::now()))
+            .with_branch(parent.is_none().then(|| about::branch(cwd)).flatten())
             .with_parent(new.parent)
             .with_depth(parent.map_or(0, |parent| parent.depth + 1))
             .with_label(new.label)
@@ -273,6 +274,12 @@ impl Sessions for Store {
             });
         }
         Ok(summaries)
+    }
+
+    async fn about(&self, id: &str) -> Result<About> {
+        let folder = self.folder(id)?;
+        Ok(spawn_blocking(move || about::read(&folder).map_err(LogError::reading(&folder)))
+            .await??)
     }
 
     async fn remove(&self, id: &str) -> Result<()> {

@@ -13,6 +13,7 @@ use crate::process::Captures;
 const MAX_RUNNING: usize = 64;
 /// Past this the oldest job that has ended is forgotten.
 const MAX_KEPT: usize = 256;
+const TAIL_BYTES: usize = 8 << 10;
 
 #[derive(Default)]
 pub struct Table {
@@ -25,12 +26,15 @@ pub struct Entry {
     pub scope: Scope,
     pub stop: Cancel,
     pub ended: Latch,
+    /// Whoever waits for its end holds a clone.
+    pub waiters: Arc<()>,
     state: Mutex<State>,
 }
 
 struct State {
     job: Job,
     unread: Capture,
+    tail: Vec<u8>,
     /// The start of a character whose other bytes have not come yet.
     partial: Vec<u8>,
     captures: Captures,
@@ -48,9 +52,15 @@ impl Table {
     pub fn add(&mut self, command: String, scope: Scope, captures: Captures) -> Arc<Entry> {
         self.started += 1;
         let job = Job::new(format!("job-{}", self.started), command, JobStatus::Running);
-        let unread = captures.named("0");
-        let state = Mutex::new(State { job, unread, partial: Vec::new(), captures, reads: 0 });
-        let entry = Arc::new(Entry { scope, stop: Cancel::new(), ended: Latch::default(), state });
+        let (unread, tail, partial) = (captures.named("0"), Vec::new(), Vec::new());
+        let state = Mutex::new(State { job, unread, tail, partial, captures, reads: 0 });
+        let entry = Arc::new(Entry {
+            scope,
+            stop: Cancel::new(),
+            ended: Latch::default(),
+            waiters: Arc::default(),
+            state,
+        });
         if self.entries.len() >= MAX_KEPT
             && let Some(oldest) = self.entries.iter().position(|it| it.ended.is_set())
         {
@@ -81,7 +91,9 @@ impl Entry {
     }
 
     pub fn push(&self, bytes: &[u8]) {
-        let State { unread, partial, .. } = &mut *self.state.lock();
+        let State { unread, tail, partial, .. } = &mut *self.state.lock();
+        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
         partial.extend_from_slice(bytes);
         let unfinished = partial.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
         let whole = partial.len() - unfinished;
@@ -96,6 +108,13 @@ impl Entry {
         job.status = if exit_code.is_some() { JobStatus::Completed } else { JobStatus::Killed };
         job.exit_code = exit_code;
         self.ended.set();
+    }
+
+    pub fn tail(&self) -> JobOutput {
+        let State { job, tail, captures, .. } = &*self.state.lock();
+        let mut capture = captures.named("tail");
+        capture.push(tail);
+        JobOutput::new(capture.finish().text, job.clone())
     }
 
     pub fn take_output(&self) -> JobOutput {

@@ -9,7 +9,7 @@ use dashr_sdk::agents::events::Started;
 use dashr_sdk::output::Capture;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Access, Place, PolicyChanged, Process, Sandbox};
-use dashr_sdk::shell::{Finished, Job, JobOutput, Script, Shell, Stream};
+use dashr_sdk::shell::{Finished, Job, JobEnded, JobOutput, Script, Shell, Stream};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -123,15 +123,19 @@ impl Shell for Local {
             tap.push(bytes);
         };
         let (exit_code, ending) = running.finish(Some(timeout), stop, sink).await?;
-        if ending == Ending::Stopped {
-            return Err(match cancel.is_cancelled() {
-                true => Error::cancelled(),
-                false => Code::Denied.error("the command was stopped, as the sandbox was narrowed"),
-            });
-        }
         let [stdout, stderr] = captures.map(Capture::finish).map(|it| {
             Stream::new(it.text, it.truncated).with_spill_path(it.spill_path.map(String::from))
         });
+        if ending == Ending::Stopped {
+            let printed = stdout.text + &stderr.text;
+            return Err(match (cancel.is_cancelled(), printed.trim_end()) {
+                (true, "") => Error::cancelled(),
+                (true, printed) => {
+                    Code::Cancelled.error(format!("The command had printed:\n{printed}"))
+                }
+                _ => Code::Denied.error("the command was stopped, as the sandbox was narrowed"),
+            });
+        }
         Ok(Finished::new(exit_code, ending == Ending::TimedOut, stdout, stderr))
     }
 
@@ -144,7 +148,8 @@ impl Shell for Local {
         let entry = self.jobs.lock().add(command, script.agent.scope.clone(), captures);
         let job = entry.job();
         let tap = Tap::new(&self.ctx, &script.agent, &job.id, &script.text);
-        let mut unfinished = Unfinished { entry: entry.clone(), exit_code: None };
+        let unfinished = Unfinished { entry: entry.clone(), exit_code: None };
+        let (ctx, agent) = (self.ctx.within(&script.agent.scope), script.agent);
         let task = async move {
             let stop = async { drop(entry.stop.run(narrowed.cancelled()).await) };
             let sink = |_, bytes: &[u8]| {
@@ -152,7 +157,11 @@ impl Shell for Local {
                 tap.push(bytes);
             };
             let (code, ending) = running.finish(timeout, stop, sink).await?;
+            let is_news = ending != Ending::Stopped && Arc::strong_count(&entry.waiters) == 1;
             unfinished.complete((ending == Ending::Exited).then_some(code));
+            if is_news {
+                ctx.emit(JobEnded::new(agent, entry.job())).await;
+            }
             Ok(())
         };
         self.ctx.spawn(job.id.clone(), task).await?;
@@ -162,9 +171,14 @@ impl Shell for Local {
     async fn output(&self, id: &str, wait: Duration, cancel: Cancel) -> Result<JobOutput> {
         let entry = self.jobs.lock().find(id)?;
         if !wait.is_zero() {
+            let _waiting = entry.waiters.clone();
             let _ = cancel.run(tokio::time::timeout(wait, entry.ended.wait())).await?;
         }
         Ok(entry.take_output())
+    }
+
+    async fn tail(&self, id: &str) -> Result<JobOutput> {
+        Ok(self.jobs.lock().find(id)?.tail())
     }
 
     async fn jobs(&self, agent: &Agent) -> Result<Vec<Job>> {
@@ -186,7 +200,7 @@ struct Unfinished {
 }
 
 impl Unfinished {
-    fn complete(&mut self, exit_code: Option<i32>) {
+    fn complete(mut self, exit_code: Option<i32>) {
         self.exit_code = exit_code;
     }
 }

@@ -142,7 +142,7 @@ async fn may_escalate(
     approval.await.map_err(|error| error.context("the command did not run")).map(|()| true)
 }
 
-fn describe(finished: &Finished, timeout: Duration) -> String {
+pub fn describe(finished: &Finished, timeout: Duration) -> String {
     let mut parts = vec![finished.stdout.text.trim_end().to_owned()];
     if !finished.stderr.text.is_empty() {
         parts.push(format!("[stderr]\n{}", finished.stderr.text.trim_end()));
@@ -179,13 +179,19 @@ async fn job_output(services: Services, call: Call) -> Result<Output> {
     let wait =
         if args.wait { seconds(args.timeout)?.unwrap_or(DEFAULT_WAIT) } else { Duration::ZERO };
     let output = services.shell.output(&args.job_id, wait, call.cancel).await?;
-    let state = match (&output.job.status, output.job.exit_code) {
+    Ok(Output::of(&output)?.with_text(report(&output)))
+}
+
+pub fn report(JobOutput { text, job, .. }: &JobOutput) -> String {
+    format!("{}\n[{} {}]", text.trim_end(), job.id, state(job)).trim_start_matches('\n').to_owned()
+}
+
+pub fn state(job: &Job) -> String {
+    match (&job.status, job.exit_code) {
         (JobStatus::Running, _) => "is running".to_owned(),
         (_, Some(code)) => format!("has completed with exit code {code}"),
         _ => "was killed".to_owned(),
-    };
-    let text = format!("{}\n[{} {state}]", output.text.trim_end(), output.job.id);
-    Ok(Output::of(&output)?.with_text(text.trim_start_matches('\n').to_owned()))
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

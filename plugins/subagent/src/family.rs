@@ -40,6 +40,8 @@ pub struct Member {
     pub expectation: Expectation,
     /// How many messages each sender has left since its last step.
     pub unread: HashMap<String, usize>,
+    /// Set when the person has steered it since its last step.
+    pub steered: Latch,
     quiet_until: Option<Latch>,
     /// What it and all below it have spent, unless they began in an earlier launch.
     spent: Option<Usage>,
@@ -76,6 +78,7 @@ impl Family {
             ctx,
             expectation: Expectation::default(),
             unread: HashMap::new(),
+            steered: Latch::new(),
             quiet_until: None,
             spent: (!resumed).then(Usage::new),
         };

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
+use dashr_sdk::Latch;
 use dashr_sdk::agents::events::{Settled, Started, Step, TurnStarted};
+use dashr_sdk::agents::records::Queued;
 use dashr_sdk::agents::{Agent, Delivery, Outcome, Status};
 use dashr_sdk::message::{Message, source};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Query, Record};
+use dashr_sdk::sessions::{Appended, Query, Record};
 use tokio::sync::oneshot;
 
 use crate::answer::{self, Shape};
@@ -43,10 +45,16 @@ impl Record for Owed {
 
 pub async fn listen(ctx: &Context, family: &Arc<Family>) -> Result<()> {
     ctx.on(family.clone(), Family::begin_turn).await?;
+    ctx.on(family.clone(), Family::note_steer).await?;
     ctx.on(family.clone(), Family::settle).await?;
     ctx.on(family.clone(), Family::tell_of_lost_children).await?;
     ctx.wrap(family.clone(), |family, step: Step, next: Next<Step>| async move {
-        family.with_member(&step.agent.id, |member| member.unread.clear());
+        family.with_member(&step.agent.id, |member| {
+            member.unread.clear();
+            if member.steered.is_set() {
+                member.steered = Latch::new();
+            }
+        });
         next.run().await
     })
     .await?;
@@ -59,6 +67,25 @@ impl Family {
             self.started.store(0, Ordering::SeqCst);
         }
         Ok(())
+    }
+
+    async fn note_steer(self: Arc<Self>, Appended { session, event, .. }: Appended) -> Result<()> {
+        let is_steer =
+            |it: Queued| it.delivery == Delivery::Steer && it.queued.source == source::USER;
+        if event.entry.record().is_some_and(is_steer) {
+            self.with_member(&session, |member| member.steered.set());
+        }
+        Ok(())
+    }
+
+    /// Has a child's answer go to its parent as a message after all, unless it is on its way.
+    pub async fn release_caller(&self, parent: &str, child: &str) -> Result<bool> {
+        self.owe_notice(parent, child, true).await?;
+        let caller = self.with_member(child, |member| member.expectation.caller.take()).flatten();
+        if caller.is_none() {
+            self.owe_notice(parent, child, false).await?;
+        }
+        Ok(caller.is_some())
     }
 
     /// Notes in the parent's log that a notice is owed, so that a crash cannot lose it.

@@ -9,7 +9,7 @@ use dashr_sdk::message::{Message, source};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Fork, NewSession};
 use dashr_sdk::tools::{Call, Shown, Tool};
-use dashr_sdk::{text, user};
+use dashr_sdk::{Latch, text, user};
 use tokio::sync::oneshot;
 
 use crate::answer::Shape;
@@ -39,6 +39,10 @@ struct Args {
     #[serde(default)]
     #[schemars(skip)]
     variables: Vec<String>,
+    /// A workflow's next steps need the answer, so it goes on waiting when the person steers.
+    #[serde(default)]
+    #[schemars(skip)]
+    is_step: bool,
     /// Other agents' tools call the label this.
     #[schemars(skip)]
     description: Option<String>,
@@ -120,6 +124,8 @@ impl Family {
     async fn spawn(self: Arc<Self>, origin: Origin, args: Args, call: Call) -> Result<Spawned> {
         let (caller, answered) = oneshot::channel();
         let waits = args.run_in_background == Some(false);
+        let steered = self.with_member(&call.agent.id, |member| member.steered.clone());
+        let steered = steered.filter(|_| !args.is_step).unwrap_or_default();
         let mut brief = self.brief(origin, args, &call).await?;
         brief.expectation.caller = waits.then_some(caller);
 
@@ -137,7 +143,8 @@ impl Family {
             };
             if waits {
                 let _waiting = user::waiting(&self.ctx, &call.agent).await;
-                let Answer { output, value } = self.wait_for(&child, answered, &cancel).await?;
+                let Answer { output, value } =
+                    self.wait_for(&child, answered, &steered, &cancel).await?;
                 (spawned.output, spawned.value) = (Some(output), value);
                 spawned.cost = self.cost_of(&child.id);
             }
@@ -269,10 +276,26 @@ impl Family {
     async fn wait_for(
         &self,
         child: &Agent,
-        answered: oneshot::Receiver<Result<Answer>>,
+        mut answered: oneshot::Receiver<Result<Answer>>,
+        steered: &Latch,
         cancel: &Cancel,
     ) -> Result<Answer> {
-        let answer = match cancel.run(answered).await {
+        let answer = tokio::select! {
+            biased;
+            answer = cancel.run(&mut answered) => answer,
+            () = steered.wait() => {
+                let parent = child.parent.as_deref().unwrap_or_default();
+                if self.release_caller(parent, &child.id).await? {
+                    return Err(Code::Unavailable.error(format!(
+                        "the user has sent you a message, so this wait ends. The subagent {} goes on, \
+                         as do any others, and each answer will come as a message; do not start them again",
+                        child.id
+                    )));
+                }
+                cancel.run(answered).await
+            }
+        };
+        let answer = match answer {
             Ok(answer) => answer.unwrap_or_else(|_| Err(Code::Failed.error("it was stopped"))),
             Err(cancelled) => return self.stop(&child.id).await.and(Err(cancelled)),
         };

@@ -55,8 +55,7 @@ async fn ask_child(
     prompt: String,
     schema: Option<&Value>,
 ) -> Result<Value> {
-    let arguments =
-        json!({ "prompt": prompt, "label": label, "schema": schema, "run_in_background": false });
+    let arguments = json!({ "prompt": prompt, "label": label, "schema": schema, "run_in_background": false, "is_step": true });
     let mut done = tools.call(call.nested("subagent", arguments)).await?.value;
     Ok(done[if schema.is_some() { "value" } else { "output" }].take())
 }

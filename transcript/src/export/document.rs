@@ -10,7 +10,7 @@ use dashr_sdk::message::Image;
 use dashr_sdk::sessions::{Forked, Header, Query, Record, Sessions};
 use dashr_sdk::text::headline;
 
-use crate::{Call, CallOutcome, Item, Nested};
+use crate::{Call, CallOutcome, Item, Nested, changed_files};
 
 /// One agent's session.
 pub struct Document {
@@ -28,7 +28,9 @@ pub enum Part {
         label: String,
         text: String,
     },
-    Run(Run),
+    Run(Box<Run>),
+    /// What a call changed in a file, other than through a tool.
+    Diff(String),
     /// One line, such as why a turn stopped.
     Remark(String),
 }
@@ -132,9 +134,13 @@ fn assemble(items: Vec<Item>) -> Vec<Part> {
                 parts.push(aside("Earlier context was compacted to this", text))
             }
             Item::Stopped(reason) => parts.push(Part::Remark(reason)),
+            Item::Changed(changed) => {
+                parts.push(Part::Remark(changed_files(&changed)));
+                parts.extend(changed.changes.into_iter().filter_map(|it| it.diff).map(Part::Diff));
+            }
             Item::Call(call) => {
                 running.insert(call.id.clone(), parts.len());
-                parts.push(Part::Run(Run { call, nested: Vec::new(), outcome: None }));
+                parts.push(Part::Run(Box::new(Run { call, nested: Vec::new(), outcome: None })));
             }
             Item::Nested(nested) => match running.get(&nested.call.id).map(|at| &mut parts[*at]) {
                 Some(Part::Run(run)) => run.nested.push(nested),

@@ -45,6 +45,7 @@ fn part(part: &Part) -> String {
         Part::Answer(text) => format!("<div class=\"answer\">{}</div>", markdown(text)),
         Part::Remark(text) => format!("<p class=\"remark\">{}</p>", escape(text)),
         Part::Aside { label, text } => details("aside", false, label, &block("", text)),
+        Part::Diff(diff) => block("diff", diff),
         Part::Run(run) => call(run),
     }
 }

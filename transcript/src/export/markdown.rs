@@ -27,6 +27,7 @@ pub fn part(part: &Part) -> String {
         Part::Answer(text) => contained(text),
         Part::Aside { label, text } => format!("*{}*\n\n{}", escape(label), fence("text", text)),
         Part::Remark(text) => format!("> {}", escape(text)),
+        Part::Diff(diff) => fence("diff", diff),
         Part::Run(run) => {
             let (language, source) = run.source();
             let mut blocks = vec![title(run), fence(language, &source)];

@@ -13,6 +13,7 @@ use crate::terminal::Terminal;
 pub const ALL: &[Benchmark] = &[
     ("terminal start", start),
     ("terminal echo", echo),
+    ("terminal flood", flood),
     ("terminal attach", attach),
     ("terminal idle", idle),
 ];
@@ -34,7 +35,7 @@ fn start(setup: &Setup) -> Result<Vec<Figure>> {
 }
 
 fn echo(setup: &Setup) -> Result<Vec<Figure>> {
-    let (bed, events, keys) = (setup.bed(), setup.size(10_000), 200);
+    let (bed, events) = (setup.bed(), setup.size(10_000));
     let session = long_session(&bed, events)?;
     let paragraph =
         "Some **bold** words and `code`, which go on for a while.\n\n- an item\n- another\n\n";
@@ -44,22 +45,40 @@ fn echo(setup: &Setup) -> Result<Vec<Figure>> {
     let resumed = terminal.wait_for(STATUS)? - terminal.started;
     terminal.write("Speak.\r")?;
     terminal.wait_for("another")?;
+    let mut figures = echoes(&mut terminal, &format!("while streaming, {events} events"))?;
+    terminal.wait_for("another").context("the reply had stopped streaming")?;
+    figures.push(Figure::time(format!("terminal: resuming {events} events"), resumed));
+    Ok(figures)
+}
+
+fn flood(setup: &Setup) -> Result<Vec<Figure>> {
+    let bed = setup.bed();
+    // 100 MB again and again, so that it outlasts the keys.
+    let command = "while :; do seq -f 'line %90.0f' 1000000; done";
+    bed.model.play(script([dashr_testbed::cell(&format!("await bash(\"{command}\")"))]));
+    let mut terminal = Terminal::open(&bed, &[])?;
+    terminal.wait_for(STATUS)?;
+    terminal.write("Go.\r")?;
+    terminal.wait_for("┊ line")?;
+    let figures = echoes(&mut terminal, "while a command floods")?;
+    terminal.wait_for("┊ line").context("the command had stopped printing")?;
+    Ok(figures)
+}
+
+fn echoes(terminal: &mut Terminal, when: &str) -> Result<Vec<Figure>> {
     let mut delays = Vec::new();
-    for key in 0..keys {
-        // Each is a character that nothing else on the screen has.
-        let character = char::from_u32(0x4e00 + key as u32).context("too many keys")?.to_string();
+    // Each is a character that nothing else on the screen has.
+    for character in ('\u{4e00}'..).take(200).map(String::from) {
         terminal.drain(Duration::from_millis(20))?;
         let pressed = Instant::now();
         terminal.write(&character)?;
         delays.push(terminal.wait_for(&character)? - pressed);
     }
-    terminal.wait_for("another").context("the reply had stopped streaming")?;
     delays.sort();
-    let name = |which| format!("terminal: echo of a key while streaming, {events} events, {which}");
+    let name = |which| format!("terminal: echo of a key {when}, {which}");
     Ok(vec![
         Figure::time(name("median"), median(delays.clone())).at_most(16.0),
         Figure::time(name("p99"), delays[delays.len() * 99 / 100]).at_most(16.0),
-        Figure::time(format!("terminal: resuming {events} events"), resumed),
     ])
 }
 

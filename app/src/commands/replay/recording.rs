@@ -115,7 +115,11 @@ pub async fn own_events(sessions: &dyn Sessions, id: &str) -> Result<Vec<Logged>
 /// The results of the direct calls among some events.
 pub fn results(events: &[Logged]) -> Vec<CallOutcome> {
     let result = |item| if let Item::Result(outcome) = item { Some(outcome) } else { None };
-    transcript::items(events).into_iter().filter_map(result).collect()
+    transcript::items(events)
+        .into_iter()
+        .filter_map(result)
+        .filter(|it| !it.call.is_users)
+        .collect()
 }
 
 /// Takes the calls that failed at the end of an interrupted turn out of their reply, and counts

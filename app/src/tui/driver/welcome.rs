@@ -1,10 +1,12 @@
 //! A first start with no model, or with no sandbox that the machine can enforce.
 
 use dashr_host::Launch;
+use dashr_host::{Listed, stored};
 use dashr_sdk::credentials::{Account, Credentials};
 use dashr_sdk::host::Paths;
 use dashr_sdk::llm::{Advice, Problem};
 use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::Sessions;
 
 use super::Ending;
 use crate::commands::login;
@@ -127,4 +129,21 @@ async fn name_model(provider: &str, flags: &mut Flags, ui: &Ui) -> Result<()> {
     ui.say(format!("Next time: dashr --model {model}{url}")).await;
     (flags.model, flags.base_url) = (Some(model), base_url);
     Ok(())
+}
+
+/// The id of the stored session that the person chooses, unless they give up.
+pub async fn pick_session(paths: &Paths, ui: &Ui) -> Result<Option<String>> {
+    let list = async |sessions: Handle<dyn Sessions>| {
+        let near = stored::near(&*sessions, &paths.workspace).await?;
+        Ok(Listed::all(&*sessions, &paths.home, near).await)
+    };
+    let mut listed = stored::with_sessions(paths, None, list).await?;
+    if listed.is_empty() {
+        return Err(crate::diagnostics::usage(
+            "no session has run here; `dashr session list` has those of other folders",
+        ));
+    }
+    let chosen =
+        ui.choose("Resume which session?", listed.iter().map(Listed::label).collect()).await;
+    Ok(chosen.ok().map(|at| listed.swap_remove(at).summary.header.id))
 }

@@ -3,13 +3,16 @@
 use std::time::Instant;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use dashr_host::pictures;
+use dashr_host::protocol::Input;
 use dashr_sdk::agents::Delivery;
 
 use super::View;
-use crate::tui::menu::{self, Menu};
+use crate::commands::login::open_page;
+use crate::tui::menu::Menu;
 use crate::tui::news::{News, Order, Parting};
 use crate::tui::pager::Pager;
-use crate::tui::screen;
+use crate::tui::{desktop, screen};
 
 const CONTROL: KeyModifiers = KeyModifiers::CONTROL;
 const NONE: KeyModifiers = KeyModifiers::NONE;
@@ -36,9 +39,13 @@ impl View {
             (Event::Key(key), ..) => return self.key(key),
             (Event::Paste(text), None, Some(dialog)) => dialog.paste(&text),
             (Event::Paste(text), None, None) => {
-                self.editor.paste(&text);
+                let dropped = pictures::dropped(&text, &self.workspace);
+                let is_message = self.as_command(&self.editor.text()).is_none();
+                self.editor.paste(&dropped.filter(|_| is_message).unwrap_or(text));
                 self.typed();
             }
+            (Event::FocusGained, ..) => self.has_focus = true,
+            (Event::FocusLost, ..) => self.has_focus = false,
             _ => {}
         }
         None
@@ -50,34 +57,35 @@ impl View {
         self.menu = Menu::default();
     }
 
-    /// Offers completions for the word at the cursor.
-    pub(super) fn suggest(&mut self) {
-        let (word, is_first) = self.editor.word();
-        self.menu = match (word.split_at_checked(1), &self.files) {
-            (Some(("/", typed)), _) if is_first => Menu::commands(typed, &self.commands()),
-            (Some(("@", typed)), Some(files)) => Menu::files(typed, files),
-            _ => Menu::default(),
-        };
-        if !word.starts_with('@') {
-            self.files = None;
-        } else if self.files.is_none() {
-            self.files = Some(Vec::new());
-            let (ui, workspace) = (self.ui.clone(), self.workspace.clone());
-            std::thread::spawn(move || {
-                drop(ui.0.blocking_send(News::Files(menu::list_files(&workspace))))
-            });
-        }
-    }
-
     fn key(&mut self, key: KeyEvent) -> Option<Action> {
         let was_warned = self.hint.take() == Some(CONFIRM_QUIT);
         match (key.code, key.modifiers) {
             (KeyCode::Char('z'), CONTROL) => return Some(Action::Suspend),
             (KeyCode::Char('l'), CONTROL) => return Some(Action::ClearScreen),
             (KeyCode::Char('o'), CONTROL) => {
-                self.pager = Some(Pager::new(&self.session.root, self.printer.width))
+                self.pager = Some(Pager::new(self.session.front(), self.printer.width))
             }
             _ if self.dialog.is_some() => self.answer(key),
+            (KeyCode::Esc, _) | (KeyCode::Char('c' | 'g'), CONTROL)
+                if let Some(draft) = self.searched_from.take() =>
+            {
+                self.edited(&draft);
+            }
+            (KeyCode::Enter | KeyCode::Tab, NONE) if self.searched_from.is_some() => {
+                return self.complete(false);
+            }
+            (KeyCode::Char('r'), CONTROL) => self.search_history(),
+            (KeyCode::BackTab, _) => drop(self.order(Order::Send(Input::new("/mode")))),
+            (KeyCode::Char('v'), CONTROL) => {
+                let ui = self.ui.clone();
+                std::thread::spawn(move || {
+                    drop(ui.0.blocking_send(News::Pasted(desktop::pasted_picture())))
+                });
+            }
+            (KeyCode::Char('x'), CONTROL) => match &self.printer.last_picture {
+                Some(picture) => open_page(picture.path.as_str()),
+                None => self.hint = Some("No picture has been shown"),
+            },
             (KeyCode::Char('t'), CONTROL) => self.are_panels_expanded ^= true,
             (KeyCode::Char('g'), CONTROL) => return Some(Action::Edit(self.editor.text())),
             (KeyCode::Char('d'), CONTROL) if self.editor.is_empty() => return self.leave(),
@@ -90,18 +98,25 @@ impl View {
                 self.hint = Some(CONFIRM_QUIT);
             }
             (KeyCode::Esc, _) if !self.menu.entries.is_empty() => self.menu = Menu::default(),
+            (KeyCode::Esc, _) if self.command.is_none() && self.program.take().is_some() => {}
+            (KeyCode::Esc, _) if self.command.is_none() && self.session.opened.is_some() => {
+                self.open(None)
+            }
             (KeyCode::Esc, _) => self.stop(),
+            (KeyCode::Up, NONE) if self.ask_for_queued(false).is_some() => {}
             (KeyCode::Up | KeyCode::Down, NONE) => self.step(key.code == KeyCode::Up),
             (KeyCode::Char(letter @ ('p' | 'n')), CONTROL) => self.step(letter == 'p'),
             (KeyCode::Tab | KeyCode::Enter, NONE) if !self.menu.entries.is_empty() => {
                 return self.complete(key.code == KeyCode::Enter);
             }
+            (KeyCode::Tab, NONE) if self.ask_for_completions().is_some() => {}
             (KeyCode::Tab, NONE)
-                if self.session.root.turn_began.is_some()
-                    && !self.editor.text().starts_with('/') =>
+                if self.session.front().turn_began.is_some()
+                    && self.as_command(&self.editor.text()).is_none() =>
             {
                 return self.submit(Delivery::FollowUp);
             }
+            (KeyCode::Enter, NONE) if !self.is_busy() && self.ask_for_queued(true).is_some() => {}
             (KeyCode::Enter, NONE) => match self.editor.word().0.strip_suffix('\\') {
                 Some(word) => self.editor.complete(&format!("{word}\n")),
                 None => return self.submit(Delivery::Steer),
@@ -129,23 +144,15 @@ impl View {
         }
     }
 
-    /// Takes the menu's selection. With Enter, a command that needs no arguments runs at once.
-    fn complete(&mut self, is_enter: bool) -> Option<Action> {
-        let value = std::mem::take(&mut self.menu).selected()?.to_owned();
-        self.editor.complete(&format!("{value} "));
-        self.files = None;
-        let offer =
-            self.commands().into_iter().find(|it| value.strip_prefix('/') == Some(&it.name))?;
-        let is_whole = offer.usage.is_empty() || offer.usage.starts_with('[');
-        if is_enter && is_whole { self.submit(Delivery::Steer) } else { None }
-    }
-
     /// Stops the command if one is running, or else the turn.
     fn stop(&mut self) {
         match self.command.as_ref().filter(|command| !command.cancel.is_cancelled()) {
-            Some(command) => command.cancel.cancel(),
-            None if self.session.root.turn_began.is_some() => {
-                drop(self.orders.try_send(Order::Interrupt))
+            Some(command) => {
+                command.cancel.cancel();
+                self.waiting.clear();
+            }
+            None if self.session.front().turn_began.is_some() => {
+                drop(self.orders.try_send(Order::Interrupt(self.session.opened.clone())))
             }
             None => {}
         }
@@ -167,7 +174,7 @@ impl View {
         }
         match answer {
             Some(answer) => drop(dialog.ask.reply.send(answer)),
-            None if dialog.ask.question.agent == self.session.id => {
+            None if dialog.ask.question.agent == self.session.front_id() => {
                 self.stop();
                 // The asker must see its turn stop, and not go on as if it had been answered.
                 self.dismissed = Some(dialog.ask);

@@ -7,7 +7,7 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 use super::tmux::{FLAT, Terminal};
-use super::{Gate, ask_port, bash, pid_in};
+use super::{Gate, WAIT_FOR_GO, ask_port, bash, pid_in};
 use crate::{bed, has, lacks};
 
 fn becomes(bed: &Bed, status: &str) {
@@ -117,7 +117,7 @@ fn two_terminals_share_a_session_and_either_answers() {
     let (first, second) = (attach(&bed, &id), attach(&bed, &id));
     first.shows("2. Oban");
     second.shows("2. Oban");
-    second.press(&["2"]);
+    second.enter("2");
     assert_eq!(waiting.wait().exits(0).stdout, "One.\n");
     has(&bed.model.requests()[1].last(), &["Oban"]);
     lacks(&first.rests_after("One."), &["❯ 1. Bergen"]);
@@ -149,7 +149,7 @@ fn a_cells_time_limit_does_not_wait_for_an_answer() {
 #[test]
 fn a_turn_goes_on_without_its_terminal_and_the_next_one_sees_it_so_far() {
     let bed = bed();
-    let command = "echo so-$((40 + 2)); until [ -e go ]; do sleep 0.05; done";
+    let command = &format!("echo so-$((40 + 2)); {WAIT_FOR_GO}");
     bed.model.play(script([bash(command), say("Half of it").hanging()]));
     let terminal = Terminal::open(&bed, &FLAT);
     terminal.enter("Work");
@@ -171,8 +171,7 @@ fn a_turn_goes_on_without_its_terminal_and_the_next_one_sees_it_so_far() {
 fn an_idle_session_ends_by_itself_once_its_job_has() {
     let mut bed = bed();
     bed.env.insert("DASHR_IDLE_SECONDS".into(), "0".into());
-    let command = "until [ -e go ]; do sleep 0.05; done";
-    let job = call("bash", json!({ "command": command, "run_in_background": true }));
+    let job = call("bash", json!({ "command": WAIT_FOR_GO, "run_in_background": true }));
     let id = bed.detach([job, say("One."), say("Two.")], &FLAT);
     eventually("the answer", || json!(bed.log(&id)).to_string().contains("turn/end"));
     std::thread::sleep(std::time::Duration::from_secs(1));

@@ -157,7 +157,7 @@ fn a_background_child_is_in_the_tree_and_outlives_escape() {
     terminal.shows("  Waiting\n");
     terminal.press(&["Escape"]);
     terminal.rests_after("Interrupted.");
-    has(&terminal.shows("Agents  1 of 1 running"), &["● scout"]);
+    has(&terminal.shows("Agents  1 of 1 running"), &["● 1 scout"]);
     gate.open();
     lacks(&terminal.rests_after("It saw seven."), &["of 1 running"]);
 }

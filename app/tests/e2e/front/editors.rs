@@ -37,7 +37,7 @@ fn a_turn_streams_calls_diffs_and_a_plan_and_can_be_loaded() {
         has(&editor.text("agent_thought_chunk"), &["Hmm."]);
         let (calls, results) = (editor.updates("tool_call"), editor.updates("tool_call_update"));
         assert_eq!((&calls[0]["title"], &calls[0]["kind"]), (&json!("A step"), &json!("execute")));
-        let diff = json!({ "type": "diff", "path": bed.work.join("tide.txt"), "oldText": "low", "newText": "high" });
+        let diff = json!({ "type": "diff", "path": bed.work.join("tide.txt"), "oldText": "low\n", "newText": "high\n" });
         assert_eq!(calls[1]["content"], json!([diff]));
         assert_eq!(
             (&results[0]["toolCallId"], &results[0]["status"]),
@@ -78,7 +78,7 @@ await bash('touch ../allowed', escalate='Outside.')",
     assert_eq!(run.stderr, "", "the client logs what it cannot parse");
     let seen = run.json();
     assert_eq!(seen["stops"], json!(["end_turn", "cancelled"]));
-    let diff = [r#""newText":"dusk""#, r#""type":"diff""#];
+    let diff = [r#""newText":"dusk"#, r#""type":"diff""#];
     has(&seen["live"].to_string(), &[r#""sessionUpdate":"plan""#, "Moved.", diff[0], diff[1]]);
     has(&seen["loaded"].to_string(), &["Move the tide.", "Moved.", diff[0]]);
     assert!(bed.root.join("allowed").exists());

@@ -2,12 +2,10 @@
 
 use dashr_testbed::{Value, cell, say, team};
 
-use super::PYTHON_JUDGES;
+use super::{PNG, PYTHON_JUDGES};
 use crate::{bed, has, lacks};
 
 const MARKUP: &str = "<script>alert(1)</script>";
-/// A picture of one pixel.
-const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
 #[test]
 fn every_format_holds_the_compacted_past_and_the_children_as_text() {
@@ -67,7 +65,9 @@ fn every_format_holds_the_compacted_past_and_the_children_as_text() {
         .filter(|it| it["cell_type"] == "code")
         .collect();
     assert_eq!(code.len(), 4, "only the root's cells can be run");
-    assert!(code[1]["outputs"][1]["data"]["image/png"].is_string());
+    assert!(
+        code[1]["outputs"].as_array().unwrap().last().unwrap()["data"]["image/png"].is_string()
+    );
 
     bed.dashr(&["session", "export", &run.session()[..6], "-o", "page.HTML"]).exits(0);
     assert_eq!(bed.read("page.HTML"), html);
@@ -79,4 +79,33 @@ fn an_unknown_session_writes_no_file() {
     bed.write("out.md", "kept");
     has(&bed.dashr(&["session", "export", "abc", "-o", "out.md"]).exits(2).stderr, &["abc"]);
     assert_eq!(bed.read("out.md"), "kept");
+}
+
+#[test]
+fn a_notebook_has_errors_and_rich_values_and_runs_again_in_jupyter() {
+    let bed = bed();
+    let cells = [
+        "depths = [3, 4]\ndef deepest():\n    return max(depths)",
+        "print('before')\ndepths[5]",
+        "from IPython.display import HTML\ndisplay(HTML('<b>bold</b>'))\nprint('after')",
+        "await asyncio.sleep(0)\nif depths:\n    return deepest() * 101\nprint('unreached')",
+    ];
+    let id = bed.run(cells.map(cell), &[]).session().to_owned();
+    bed.dashr(&["run", "--resume", &id, "/py sum(depths) * 103"]).exits(0);
+    bed.dashr(&["session", "export", &id, "-o", "day.ipynb"]).exits(0);
+    let outputs = |file: &str| -> Vec<String> {
+        let notebook: Value = serde_json::from_str(&bed.read(file)).unwrap();
+        let cells = notebook["cells"].as_array().unwrap().iter();
+        cells.filter(|it| it["cell_type"] == "code").map(|it| it["outputs"].to_string()).collect()
+    };
+    let mut jupyter = bed.program(bed.python_with(PYTHON_JUDGES));
+    jupyter.args("-m nbconvert --execute --to notebook day.ipynb --output again".split(' '));
+    bed.spawn(&mut jupyter).wait().exits(0);
+    for outputs in ["day.ipynb", "again.ipynb"].map(outputs) {
+        has(&outputs[2], &["before", r#""ename":"IndexError""#]);
+        has(&outputs[3], &[r#""text/html":["<b>bold</b>"]"#, "after"]);
+        has(&outputs[4], &["404"]);
+        lacks(&outputs[4], &["unreached"]);
+        has(&outputs[5], &["721"]);
+    }
 }

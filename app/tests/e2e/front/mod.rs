@@ -10,15 +10,21 @@ mod editors;
 mod exports;
 mod replay;
 mod screen;
+mod seeing;
 mod socket;
+mod steering;
 mod tmux;
 
 use std::sync::{Arc, OnceLock};
 
 use dashr_testbed::{Bed, Reply, call, eventually, json};
 
-/// The protocol's own client, and the notebook format's own validator.
-const PYTHON_JUDGES: &str = "agent-client-protocol==1.1.0 nbformat==5.11.1";
+/// A picture of one pixel.
+const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+const WAIT_FOR_GO: &str = "until [ -e go ]; do sleep 0.05; done";
+/// The protocol's own client, and Jupyter's own validator and runner of notebooks.
+const PYTHON_JUDGES: &str =
+    "agent-client-protocol==1.1.0 nbformat==5.11.1 nbconvert==7.16.6 ipykernel==7.1.0";
 
 fn bash(command: &str) -> Reply {
     call("bash", json!({ "command": command }))

@@ -127,7 +127,7 @@ fn a_first_start_stores_a_key_without_showing_it() {
     let bed = bed();
     let terminal = Terminal::bare(&bed, &FLAT);
     terminal.shows("Watch the demo");
-    terminal.press(&["Down", "Enter"]);
+    terminal.enter("anthropic");
     terminal.shows("Paste your Anthropic API key");
     terminal.paste("sk-heron-1717");
     terminal.shows("•••••");

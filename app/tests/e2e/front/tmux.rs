@@ -21,20 +21,28 @@ pub struct Terminal<'a> {
 impl<'a> Terminal<'a> {
     /// Opens the UI on the scripted model, and waits until its session has started.
     pub fn open(bed: &'a Bed, flags: &[&str]) -> Self {
+        Self::through(bed, &[], flags)
+    }
+
+    /// The same, with a program such as `env` before the binary.
+    pub fn through(bed: &'a Bed, program: &[&str], flags: &[&str]) -> Self {
         let model = bed.model_flags();
-        let terminal = Self::bare(
-            bed,
-            &[&model.iter().map(String::as_str).collect::<Vec<_>>(), flags].concat(),
-        );
+        let model: Vec<_> = model.iter().map(String::as_str).collect();
+        let terminal =
+            Self::run(bed, &[program, &[bed.binary.to_str().unwrap()], &model, flags].concat());
         terminal.shows("compat/mock");
         terminal
     }
 
     /// Starts the binary with just these arguments, on 80 columns and 30 rows.
     pub fn bare(bed: &'a Bed, args: &[&str]) -> Self {
+        Self::run(bed, &[&[bed.binary.to_str().unwrap()], args].concat())
+    }
+
+    fn run(bed: &'a Bed, command: &[&str]) -> Self {
         let terminal = Self { bed, folder: tempfile::tempdir().unwrap() };
         let start = ["new-session", "-d", "-x", "80", "-y", "30", "sh", "-c", SHELL, "sh"];
-        terminal.tmux(&[&start[..], &[bed.binary.to_str().unwrap()], args].concat());
+        terminal.tmux(&[&start[..], command].concat());
         terminal
     }
 
@@ -68,6 +76,13 @@ impl<'a> Terminal<'a> {
     pub fn paste(&self, text: &str) {
         self.tmux(&["set-buffer", "--", text]);
         self.tmux(&["paste-buffer", "-p"]);
+    }
+
+    /// Gives a reader of all that the terminal is sent from now on.
+    pub fn record(&self) -> impl Fn() -> String {
+        let file = self.bed.write(self.folder.path().join("recording"), "");
+        self.tmux(&["pipe-pane", &format!("cat >> {}", file.display())]);
+        move || String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into()
     }
 
     /// The scrollback and the screen.

@@ -38,6 +38,7 @@ from . import (
     topics,
     variables,
 )
+from .displays import valid
 from .forks import Forks
 from .interrupts import Interrupts
 from .link import Link
@@ -104,6 +105,8 @@ class Kernel(IPythonKernel):
         match question["about"]:
             case "variables":
                 return [variables.describe(*each) for each in variables.of(self.shell).items()]
+            case "completions":
+                return variables.complete(self.shell, question["code"])
             case "place":
                 packages.refresh()
                 self._prepare(question)
@@ -134,8 +137,10 @@ class Kernel(IPythonKernel):
             print(result)
             result = ""
         report = {
-            "result": _valid(result),
+            "result": valid(result),
             "images": shell.images,
+            "values": shell.values,
+            "raised": shell.raised,
             "restart": shell.restart,
             # This request's task and the main thread are always there.
             "runsOn": len(asyncio.all_tasks()) > 1 or threading.active_count() > 1,
@@ -143,7 +148,7 @@ class Kernel(IPythonKernel):
         shell.clear_results()
         if (names := list(variables.of(shell))) != self._names:
             self._names = names
-            report["names"] = [_valid(name) for name in names]
+            report["names"] = [valid(name) for name in names]
         return report
 
 
@@ -243,8 +248,3 @@ def _leave(shell: Shell) -> NoReturn:
             if issubclass(type(value), io.IOBase):
                 value.flush()
     os._exit(0)
-
-
-def _valid(text: str) -> str:
-    """A text without lone surrogates."""
-    return text.encode(errors="backslashreplace").decode()

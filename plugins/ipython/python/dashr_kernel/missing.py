@@ -43,7 +43,7 @@ def remedy(module: str) -> str:
         return f"It is the project's own, so begin the cell with `%pip install -e {declared_in}`."
     name = "NAME" if waiting else package
     return (
-        "Call `ipython` again. Use the standard library or, if this is a third-party library, "
+        "Run another cell. Use the standard library or, if this is a third-party library, "
         f"begin the cell with `%pip install {name}` (its name on PyPI may differ)."
     )
 

@@ -18,16 +18,18 @@ from typing import Any
 from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.error import UsageError
+from IPython.core.formatters import DisplayFormatter
 from IPython.core.profiledir import ProfileDir
 from traitlets import Type
 from traitlets.config import Config
 
-from . import cells, commands, packages, patches, reloading, sources, tracebacks
+from . import cells, commands, displays, packages, patches, reloading, sources, tracebacks
 from .results import as_text
 
 CELL_PREFIX = "<cell "
 _IMAGE_TYPES = ("image/png", "image/jpeg")
 _MAX_IMAGES = 20
+_MAX_VALUES = 20
 _MAX_IMAGE_BYTES = 20 << 20
 
 
@@ -37,6 +39,18 @@ class Compiler(CachingCompiler):
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
         digest = hashlib.sha256(transformed_code.encode(errors="replace")).hexdigest()
         return f"{CELL_PREFIX}{digest[:6]}>"
+
+
+class Formatter(DisplayFormatter):
+    """Also keeps, for the person, the forms of a value that the model has no use for."""
+
+    def format(self, obj: Any, *arguments: Any, **options: Any) -> Any:
+        bundle, metadata = super().format(obj, *arguments, **options)
+        assert isinstance(self.parent, Shell)
+        is_text = bundle and not any(kind in bundle for kind in _IMAGE_TYPES)
+        if is_text and len(self.parent.values) < _MAX_VALUES:
+            self.parent.values.extend(filter(None, [displays.of_value(obj, _text_of(bundle))]))
+        return bundle, metadata
 
 
 class Publisher(ZMQDisplayPublisher):
@@ -69,6 +83,9 @@ class Shell(ZMQInteractiveShell):
         # Its value or its traceback.
         self.results: list[str] = []
         self.images: list[str] = []
+        # What only the person is shown.
+        self.values: list[dict[str, Any]] = []
+        self.raised: dict[str, str] | None = None
         # What the model must know of the code that it ran, each once and in order.
         self.notes: dict[str, None] = {}
         # The argument of its `%restart`.
@@ -142,7 +159,7 @@ class Shell(ZMQInteractiveShell):
         """Keeps the image of a MIME bundle, or else returns its text."""
         image = next((bundle[kind] for kind in _IMAGE_TYPES if kind in bundle), None)
         if image is None:
-            return str(bundle.get("text/markdown") or bundle.get("text/plain", ""))
+            return _text_of(bundle)
         encoded = image if isinstance(image, str) else base64.b64encode(image).decode()
         if len(encoded) * 3 // 4 > _MAX_IMAGE_BYTES:
             return f"[an image over {_MAX_IMAGE_BYTES >> 20} MiB is left out; make it smaller]"
@@ -154,10 +171,13 @@ class Shell(ZMQInteractiveShell):
     def showtraceback(self, exc_tuple: Any = None, *_: Any, **__: Any) -> None:
         """Adds the current exception to the cell's result."""
         error = (exc_tuple or sys.exc_info())[1]
+        if error is None:
+            return
         if isinstance(error, UsageError):
             self.results.append(f"UsageError: {error}")
-        elif error is not None:
+        else:
             self.results.append(tracebacks.describe(error, interrupted=self.interrupted))
+        self.raised = displays.of_error(error, self.results[-1])
 
     def showsyntaxerror(self, *_: Any, **__: Any) -> None:
         self.showtraceback()
@@ -179,6 +199,10 @@ class Shell(ZMQInteractiveShell):
     def payloadpage_page(self, strg: Any, *_: Any, **__: Any) -> None:
         """Prints what `name?` would page."""
         print(strg.get("text/plain", "") if isinstance(strg, dict) else strg)
+
+    def init_display_formatter(self) -> None:
+        self.display_formatter = Formatter(parent=self)
+        self.configurables.append(self.display_formatter)
 
     def init_environment(self) -> None:
         """ipykernel's would tell every program to use colour, and its backend for figures."""
@@ -203,6 +227,7 @@ def create(scratch: Path) -> Shell:
     config.HistoryManager.enabled = False
     config.HistoryManager.hist_file = ":memory:"
     config.InteractiveShell.cache_size = 0
+    config.Completer.use_jedi = False
     # A value that is wider than this takes a line for each item.
     config.PlainTextFormatter.max_width = 400
     config.InteractiveShell.colors = "nocolor"
@@ -244,6 +269,10 @@ def hand_over(matplotlib_folder: Path | None) -> None:
     if matplotlib_folder and "MPLCONFIGDIR" not in os.environ:
         variables["MPLCONFIGDIR"] = str(matplotlib_folder)
     patches.import_matplotlib_with(variables)
+
+
+def _text_of(bundle: dict[str, Any]) -> str:
+    return str(bundle.get("text/markdown") or bundle.get("text/plain", ""))
 
 
 def _format_warning(

@@ -3,9 +3,13 @@
 import types
 from typing import Any
 
+from IPython.core.completer import provisionalcompleter, rectify_completions
+
+from .displays import valid
 from .shell import Shell
 
 _MAX_PREVIEW = 40
+_MAX_MATCHES = 200
 _ABSENT = object()
 
 
@@ -29,6 +33,14 @@ def describe(name: str, value: object) -> dict[str, str]:
     except Exception:
         summary = ""
     return {"name": name, "kind": kind, "summary": summary}
+
+
+def complete(shell: Shell, code: str) -> dict[str, Any]:
+    """The ways in which some code could go on. IPython calls no function to find them."""
+    with provisionalcompleter():
+        found = list(rectify_completions(code, shell.Completer.completions(code, len(code))))
+    matches = dict.fromkeys(valid(each.text) for each in found[:_MAX_MATCHES])
+    return {"replaced": code[found[0].start :] if found else "", "matches": list(matches)}
 
 
 def _summary(value: Any) -> str:

@@ -213,8 +213,8 @@ impl Source for Servers {
                     Finding::new("Jupyter", format!("{} has the kernel spec `{spec}`", server.url))
                 }
                 Err(Error { message, .. }) => {
-                    let (cause, fix) = message.rsplit_once("; ").unwrap_or((&message, "check it"));
-                    Finding::new("Jupyter", cause).with_fix(fix.to_owned())
+                    Finding::new("Jupyter", format!("{} cannot be used", server.url))
+                        .with_fix(message)
                 }
             }
         });

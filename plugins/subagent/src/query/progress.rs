@@ -12,6 +12,8 @@ use parking_lot::Mutex;
 const FIRST_NOTICE: Duration = Duration::from_secs(2);
 const LONGEST_GAP: Duration = Duration::from_secs(60);
 
+const BAR_CELLS: usize = 24;
+
 /// It counts over a whole cell, so that a loop or a `gather` shows as a list does.
 pub struct Progress {
     ctx: Context,
@@ -53,7 +55,9 @@ impl Progress {
             let tap = counts
                 .tap
                 .get_or_insert_with(|| Tap::new(&self.ctx, &self.agent, &source, "llm_query"));
-            tap.push(format!("\r{line}").as_bytes());
+            let full = (counts.done + counts.failed) * BAR_CELLS / counts.asked;
+            let bar = "█".repeat(full) + &"░".repeat(BAR_CELLS.saturating_sub(full));
+            tap.push(format!("\r{bar} {line}").as_bytes());
             let is_complete = counts.done + counts.failed == counts.asked;
             counts.tap.take_if(|_| is_complete);
             (counts.told.elapsed() >= counts.gap).then(|| {
