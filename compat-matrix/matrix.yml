@@ -35,8 +35,10 @@ rows:
   - plugin: jupyter
   - plugin: llm
   - plugin: llm-query
+  - plugin: markdown-commands
   - plugin: mcp
   - plugin: output-schema
+  - plugin: permissions
   - plugin: planning
   - plugin: prompt
   - plugin: providers

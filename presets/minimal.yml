@@ -22,6 +22,8 @@ plugins:
   # The workspace.
   - id: environment
   - id: instructions
+  - id: markdown-commands
+  - id: permissions
   - id: sandbox
   - id: checkpoints
   - id: fs

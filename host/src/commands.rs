@@ -83,6 +83,7 @@ impl Host {
         cancel: Cancel,
     ) -> Result<Option<Commanded>> {
         let Some((name, arguments)) = command_in(&input.text) else { return Ok(None) };
+        let had_worked = self.has_worked.is_set();
         let outcome = if let Some((_, usage, _)) = OWN.iter().find(|(own, ..)| *own == name) {
             let (argument, usage) =
                 (Some(arguments).filter(|it| !it.is_empty()), format!("/{name} {usage}"));
@@ -94,7 +95,9 @@ impl Host {
             outcome
         };
         self.state_wanted.notify_one();
-        Ok(Some(Commanded { is_busy: self.is_busy().await, ..outcome? }))
+        // A first turn that it began may be over already, and `run` must still give its answer.
+        let is_busy = self.is_busy().await || self.has_worked.is_set() && !had_worked;
+        Ok(Some(Commanded { is_busy, ..outcome? }))
     }
 
     pub(crate) async fn complete(&self, input: &Input, cancel: Cancel) -> Result<Completions> {

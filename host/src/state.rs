@@ -9,7 +9,7 @@ use dashr_sdk::agents::records::{AssistantMessage, RequestHeader};
 use dashr_sdk::compaction::Compaction;
 use dashr_sdk::kernels::Kernels;
 use dashr_sdk::llm::Usage;
-use dashr_sdk::planning::{PlanMode, Planning};
+use dashr_sdk::planning::{AskMode, PlanMode, Planning};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{PolicyChanged, Sandbox};
 use dashr_sdk::sessions::{Appended, Query, Record};
@@ -17,6 +17,7 @@ use dashr_sdk::shell::{JobEnded, Shell};
 use dashr_sdk::tools::Tools;
 use dashr_sdk::user::Printed;
 
+use crate::Mode;
 use crate::host::Host;
 use crate::protocol::{Activity, State, Status};
 
@@ -30,7 +31,8 @@ impl Host {
         self.refresh_on(|_: &JobEnded| true).await?;
         self.refresh_on(|it: &Printed| it.has_ended).await?;
         self.refresh_on(|it: &Appended| {
-            [PlanMode::TYPE, RequestHeader::TYPE].contains(&it.event.entry.kind.as_str())
+            [AskMode::TYPE, PlanMode::TYPE, RequestHeader::TYPE]
+                .contains(&it.event.entry.kind.as_str())
         })
         .await?;
         let host = self.clone();
@@ -61,6 +63,10 @@ impl Host {
         }
         if let Some(planning) = ctx.optional::<dyn Planning>().await? {
             state.is_plan_mode = Some(planning.is_plan_mode().await?);
+        }
+        if state.commands.iter().any(|command| command.name == Mode::Ask.id()) {
+            let mode = root.session.last::<AskMode>().await?;
+            state.is_asking = Some(mode.is_some_and(|mode| mode.active));
         }
         if let Some(compaction) = ctx.optional::<dyn Compaction>().await? {
             state.context = compaction.gauge(&root).await.ok().map(|gauge| gauge.tokens);

@@ -99,6 +99,18 @@ pub struct PlanMode {
     pub active: bool,
 }
 
+/// Asking before each edit and command has begun or ended. It is logged as [`PlanMode`] is.
+#[data]
+#[derive(PartialEq)]
+pub struct AskMode {
+    /// Whether it is on now.
+    pub active: bool,
+}
+
+impl Record for AskMode {
+    const TYPE: &'static str = "ask/mode";
+}
+
 impl Record for Todos {
     const TYPE: &'static str = "todo/write";
 }

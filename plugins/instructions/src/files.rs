@@ -44,6 +44,10 @@ pub fn project_folders(workspace: &Utf8Path) -> Vec<Utf8PathBuf> {
     folders
 }
 
+pub fn user_home() -> Option<Utf8PathBuf> {
+    std::env::home_dir().and_then(|home| Utf8PathBuf::try_from(home).ok())
+}
+
 /// The first of these spellings that is a regular file in a folder.
 pub fn find(folder: &Utf8Path, spellings: &[&str]) -> Option<(Utf8PathBuf, Stamp)> {
     spellings.iter().find_map(|name| {

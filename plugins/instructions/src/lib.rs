@@ -1,8 +1,10 @@
-//! AGENTS.md, skills, and the facts of the session.
+//! AGENTS.md, skills, commands, and the facts of the session.
 //!
 //! All of it reaches the model as messages, so that the system prompt is the same everywhere.
 
 mod agents_md;
+mod commands;
 mod environment;
 mod files;
+mod imports;
 mod skills;

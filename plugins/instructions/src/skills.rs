@@ -1,6 +1,6 @@
 //! Skills: a menu first, search, and the body on request.
 
-mod format;
+pub mod format;
 mod library;
 mod menu;
 
@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use dashr_sdk::agents::Agent;
-use dashr_sdk::agents::events::TurnStarted;
+use dashr_sdk::agents::events::{Started, TurnStarted};
 use dashr_sdk::harness::{self, Harness, Kind};
 use dashr_sdk::host::Host;
 use dashr_sdk::kernels::Kernels;
@@ -20,10 +20,11 @@ use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
 use tokio::sync::{Mutex, MutexGuard};
 
 use self::library::{Library, Skill};
+use crate::commands::{Published, Template};
 use crate::files;
 
 const ORDER: i32 = 60;
-const FOLDERS: [&str; 2] = [".agents/skills", ".dsh/skills"];
+const FOLDERS: [&str; 3] = [".agents/skills", ".dsh/skills", ".claude/skills"];
 const MAX_FOUND: usize = 10;
 
 const SKILL: &str = "Reads a skill's instructions.
@@ -91,6 +92,7 @@ struct Offered {
     library: Library,
     menu: String,
     import_paths: HashMap<Utf8PathBuf, Effect>,
+    commands: Published,
 }
 
 /// Offers the skills of the project and the user, in the Agent Skills format.
@@ -98,7 +100,12 @@ struct Offered {
 async fn skills(ctx: Context, config: Config) -> Result<()> {
     let ctx = ctx.ordered(ORDER);
     let library = Library::new(roots(&ctx, &config).await?);
-    let offered = Offered { library, menu: String::new(), import_paths: HashMap::new() };
+    let offered = Offered {
+        library,
+        menu: String::new(),
+        import_paths: HashMap::new(),
+        commands: Published::default(),
+    };
     let this = Arc::new(Skills {
         ctx: ctx.clone(),
         menu_bytes: config.menu_bytes,
@@ -121,11 +128,9 @@ async fn skills(ctx: Context, config: Config) -> Result<()> {
         Ok(Some(this.offered(Library::is_stale).await?.menu.clone()))
     });
     ctx.service::<dyn Prompt>().await?.fact(&ctx, Fact::new("skills", menu)).await?;
+    ctx.on(this.clone(), |this, it: Started| async move { this.publish(&it.agent).await }).await?;
     // The person may have edited a skill since their last request.
-    ctx.on(this, |this, turn: TurnStarted| async move {
-        this.offered(|_| turn.agent.parent.is_none()).await.map(drop)
-    })
-    .await?;
+    ctx.on(this, |this, it: TurnStarted| async move { this.publish(&it.agent).await }).await?;
     Ok(())
 }
 
@@ -133,7 +138,7 @@ async fn skills(ctx: Context, config: Config) -> Result<()> {
 async fn roots(ctx: &Context, config: &Config) -> Result<Vec<Utf8PathBuf>> {
     let paths = ctx.service::<dyn Host>().await?.paths().await?;
     let within = |folder: Utf8PathBuf| FOLDERS.map(|name| folder.join(name));
-    let user = std::env::home_dir().and_then(|home| Utf8PathBuf::try_from(home).ok());
+    let user = files::user_home();
     let mut roots: Vec<_> =
         files::project_folders(&paths.workspace).into_iter().rev().flat_map(within).collect();
     for dir in &config.dirs {
@@ -178,6 +183,22 @@ impl Skills {
             }
         }
         Ok(offered)
+    }
+
+    /// Looks at the skills again for a root agent, and makes each that is on disk a slash command.
+    async fn publish(&self, agent: &Agent) -> Result<()> {
+        if agent.parent.is_some() {
+            return Ok(());
+        }
+        let Offered { library, commands, .. } = &mut *self.offered(|_| true).await?;
+        let template = |skill: &Arc<Skill>| {
+            let path = skill.path.clone()?;
+            let body = format!("Follow the skill {}, from {path}:\n\n{}", skill.name, skill.body);
+            let (name, description) = (skill.name.clone(), skill.description.clone());
+            Some(Template { name, description, hint: String::new(), body, path: Some(path) })
+        };
+        let templates = library.skills.iter().chain(&library.for_people).filter_map(template);
+        commands.update(&self.ctx, agent, templates.collect()).await
     }
 
     /// The skills that the agent has saved in its harness.

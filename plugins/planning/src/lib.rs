@@ -1,7 +1,8 @@
-//! Todos, goals, heartbeats, questions and plan mode.
+//! Todos, goals, heartbeats, questions, plan mode and ask mode.
 //!
 //! Each keeps its state as records in the log, so it comes back with a resumed session.
 
+mod asking;
 mod goal;
 mod heartbeat;
 mod plan;

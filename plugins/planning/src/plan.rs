@@ -94,7 +94,10 @@ impl Plan {
         if self.is_on() {
             let specs = self.ctx.service::<dyn Tools>().await?.list(&call.agent.scope).await?;
             // A masked tool is not listed, and only a tool that has been judged can call it.
-            if specs.iter().any(|spec| spec.name == call.name && can_escape(spec)) {
+            if specs
+                .iter()
+                .any(|spec| spec.name == call.name && !spec.sandboxed && may_change(spec))
+            {
                 let text = format!("Plan mode is on, and {} may change things. Run it?", call.name);
                 let detail = format!("{:#}", call.arguments);
                 let approved = user::approve(&self.ctx, &call.agent, &text, &detail, call.cancel);
@@ -167,10 +170,11 @@ impl Plan {
     }
 }
 
-fn can_escape(spec: &Spec) -> bool {
+/// A tool that declares nothing may do anything.
+pub fn may_change(spec: &Spec) -> bool {
     let changes =
         |it: &SideEffect| matches!(it, SideEffect::Write | SideEffect::Run | SideEffect::Other(_));
-    !spec.sandboxed && spec.effects.as_ref().is_none_or(|effects| effects.iter().any(changes))
+    spec.effects.as_ref().is_none_or(|effects| effects.iter().any(changes))
 }
 
 #[async_trait]

@@ -1,5 +1,6 @@
 //! Instructions, skills, the harness, planning, the web and MCP.
 
+mod conventions;
 mod copies;
 mod desk;
 mod harness;

@@ -30,6 +30,18 @@ pub enum Fault {
 
 /// Reads a text that has LF line ends.
 pub fn parse(text: &str) -> Result<Document, Fault> {
+    let (yaml, body) = split(text)?;
+    let switch = field(&yaml, "disable-model-invocation").unwrap_or_default().to_lowercase();
+    Ok(Document {
+        name: field(&yaml, "name"),
+        description: field(&yaml, "description").ok_or(Fault::NoDescription)?,
+        body: body.to_owned(),
+        is_for_people: ["true", "yes", "on", "1"].contains(&switch.as_str()),
+    })
+}
+
+/// The front matter and the body.
+pub fn split(text: &str) -> Result<(String, &str), Fault> {
     let start = text.len() - text.trim_start().len();
     let (first, rest) = text[start..].split_once('\n').ok_or(Fault::NoFrontMatter)?;
     if first.trim_end() != "---" {
@@ -40,19 +52,12 @@ pub fn parse(text: &str) -> Result<Document, Fault> {
     let (yaml, rest) = rest.split_at(length);
     let body = rest.strip_prefix("---").ok_or(Fault::Unclosed)?;
     // Text that is pasted from a web page brings spaces that YAML does not take for spaces.
-    let yaml = yaml.replace(['\u{a0}', '\u{202f}', '\u{3000}', '\t'], " ");
-    let switch = field(&yaml, "disable-model-invocation").unwrap_or_default().to_lowercase();
-    Ok(Document {
-        name: field(&yaml, "name"),
-        description: field(&yaml, "description").ok_or(Fault::NoDescription)?,
-        body: body.trim().to_owned(),
-        is_for_people: ["true", "yes", "on", "1"].contains(&switch.as_str()),
-    })
+    Ok((yaml.replace(['\u{a0}', '\u{202f}', '\u{3000}', '\t'], " "), body.trim()))
 }
 
 /// One value, on one line. People write front matter that is no YAML, and other agents accept it.
 /// So each key is read by itself, and a value that YAML refuses or would cut is taken as it stands.
-fn field(yaml: &str, wanted: &str) -> Option<String> {
+pub fn field(yaml: &str, wanted: &str) -> Option<String> {
     let is_wanted = |key: &str| key.trim().replace('_', "-").eq_ignore_ascii_case(wanted);
     let parsed = |yaml: &str| {
         let fields: BTreeMap<String, Value> = serde_saphyr::from_str(yaml).ok()?;

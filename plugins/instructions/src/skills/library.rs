@@ -44,6 +44,8 @@ pub struct Library {
     watched: Vec<(Utf8PathBuf, Option<Stamp>)>,
     /// The nearest skill of each name, nearest first, less those that are for people only.
     pub skills: Vec<Arc<Skill>>,
+    /// Those that are for people only.
+    pub for_people: Vec<Arc<Skill>>,
 }
 
 impl Skill {
@@ -64,7 +66,13 @@ impl Skill {
 
 impl Library {
     pub fn new(roots: Vec<Utf8PathBuf>) -> Self {
-        Self { roots, files: HashMap::new(), watched: Vec::new(), skills: Vec::new() }
+        Self {
+            roots,
+            files: HashMap::new(),
+            watched: Vec::new(),
+            skills: Vec::new(),
+            for_people: Vec::new(),
+        }
     }
 
     /// Whether a skill may have come or gone. An edit to a sound one shows only in a scan.
@@ -102,7 +110,8 @@ impl Library {
         }
         skills.extend(shipped());
         let mut names = HashSet::new();
-        skills.retain(|skill| names.insert(skill.name.to_lowercase()) && !skill.is_for_people);
+        skills.retain(|skill| names.insert(skill.name.to_lowercase()));
+        self.for_people = skills.extract_if(.., |skill| skill.is_for_people).collect();
         (self.files, self.watched, self.skills) = (files, watched, skills);
     }
 }
