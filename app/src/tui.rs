@@ -74,7 +74,7 @@ pub async fn run(paths: Paths, flags: Flags, start: Start) -> Result<ExitCode> {
 pub async fn attach(header: Header) -> Result<ExitCode> {
     let mut paths = dashr_host::paths(None)?;
     paths.workspace.clone_from(&header.cwd);
-    open(paths, Opening::Attach(header), Start::default()).await
+    open(paths, Opening::Attach(Box::new(header)), Start::default()).await
 }
 
 async fn open(paths: Paths, opening: Opening, start: Start) -> Result<ExitCode> {

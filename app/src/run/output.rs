@@ -96,7 +96,9 @@ impl Output {
     pub async fn finish(&mut self, report: Result<Report>) -> bool {
         // Any reply follows the updates before it.
         drop(self.client.ask::<Value>(Request::Status).await);
-        drop(self.report.take().map(|last| last.send(report)));
+        if let Some(last) = self.report.take() {
+            drop(last.send(report));
+        }
         (&mut self.written).await.unwrap_or(false)
     }
 }
@@ -135,7 +137,10 @@ async fn write(
             progress.conclude(&ending);
             printed
         }
-        Ok(Err(error)) => Ok(diagnostics::line(format_args!("error: {error}"))),
+        Ok(Err(error)) => {
+            diagnostics::line(format_args!("error: {error}"));
+            Ok(())
+        }
         Err(_) => Ok(()),
     }
 }

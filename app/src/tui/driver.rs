@@ -22,7 +22,7 @@ const PAST_EVENTS: u64 = 1500;
 /// Which session comes first.
 pub enum Opening {
     Flags(Box<Flags>),
-    Attach(Header),
+    Attach(Box<Header>),
 }
 
 /// What follows once the UI has closed.

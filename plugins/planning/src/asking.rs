@@ -81,10 +81,7 @@ impl Asking {
         match person.ask(question, call.cancel.clone()).await? {
             answer if answer == ALLOW => {}
             answer if answer == always => {
-                self.allowed
-                    .lock()
-                    .iter_mut()
-                    .for_each(|tools| drop(tools.insert(call.name.clone())));
+                self.allowed.lock().iter_mut().for_each(|tools| tools.extend([call.name.clone()]));
             }
             answer if answer == DENY => {
                 return Err(
@@ -92,7 +89,9 @@ impl Asking {
                 );
             }
             reason => {
-                return Err(Code::Denied.error(format!("the user refused this, and said: {reason}")));
+                return Err(
+                    Code::Denied.error(format!("the user refused this, and said: {reason}"))
+                );
             }
         }
         Ok(())

@@ -40,7 +40,8 @@ pub struct Member {
     pub expectation: Expectation,
     /// How many messages each sender has left since its last step.
     pub unread: HashMap<String, usize>,
-    /// Set when the person has steered it since its last step.
+    /// The seqs of the person's steers that it has yet to read, and a latch that is set while it has any.
+    pub steers: Vec<u64>,
     pub steered: Latch,
     quiet_until: Option<Latch>,
     /// What it and all below it have spent, unless they began in an earlier launch.
@@ -78,6 +79,7 @@ impl Family {
             ctx,
             expectation: Expectation::default(),
             unread: HashMap::new(),
+            steers: Vec::new(),
             steered: Latch::new(),
             quiet_until: None,
             spent: (!resumed).then(Usage::new),

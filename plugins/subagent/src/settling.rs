@@ -49,12 +49,7 @@ pub async fn listen(ctx: &Context, family: &Arc<Family>) -> Result<()> {
     ctx.on(family.clone(), Family::settle).await?;
     ctx.on(family.clone(), Family::tell_of_lost_children).await?;
     ctx.wrap(family.clone(), |family, step: Step, next: Next<Step>| async move {
-        family.with_member(&step.agent.id, |member| {
-            member.unread.clear();
-            if member.steered.is_set() {
-                member.steered = Latch::new();
-            }
-        });
+        family.with_member(&step.agent.id, |member| member.unread.clear());
         next.run().await
     })
     .await?;
@@ -72,9 +67,15 @@ impl Family {
     async fn note_steer(self: Arc<Self>, Appended { session, event, .. }: Appended) -> Result<()> {
         let is_steer =
             |it: Queued| it.delivery == Delivery::Steer && it.queued.source == source::USER;
-        if event.entry.record().is_some_and(is_steer) {
-            self.with_member(&session, |member| member.steered.set());
-        }
+        self.with_member(&session, |member| {
+            member.steers.extend(event.entry.record().is_some_and(is_steer).then_some(event.seq));
+            member.steers.retain(|seq| !event.entry.sources.contains(seq));
+            if !member.steers.is_empty() {
+                member.steered.set();
+            } else if member.steered.is_set() {
+                member.steered = Latch::new();
+            }
+        });
         Ok(())
     }
 

@@ -21,7 +21,7 @@ fn processes(bed: &Bed) -> Vec<u32> {
 
 fn attach<'a>(bed: &'a Bed, id: &str) -> Terminal<'a> {
     let terminal = Terminal::bare(bed, &["attach", id]);
-    terminal.shows("compat/mock");
+    terminal.shows("» Session");
     terminal
 }
 

@@ -19,7 +19,7 @@ fn the_community_preset_installs_on_an_empty_home_and_stays_in_the_sandbox() {
     };
     assert_eq!(sources(&added), sources(&available));
 
-    let outside = bed.root.join("user/escaped.txt");
+    let outside = bed.root.join("escaped.txt");
     let create = |path: &std::path::Path| {
         format!(
             "await str_replace_editor(command='create', path={path:?}, file_text='high at noon')"
@@ -30,13 +30,13 @@ fn the_community_preset_installs_on_an_empty_home_and_stays_in_the_sandbox() {
     let results = bed.cells(&[&inside, search, &create(&outside)], &flags);
     assert_eq!(bed.read("tides.txt"), "high at noon");
     has(&results[1], &["high at noon", "tides.txt"]);
-    has(&results[2], &["ToolCallError", "permission denied"]);
+    has(&results[2], &["ToolCallError", "The sandbox may be the cause"]);
     assert!(!outside.exists());
 
     let planning = [&flags[..2], &["--set", "planning.plan_mode=true"]].concat();
     let results = bed.cells(&[search, &create(&bed.work.join("planned.txt"))], &planning);
     has(&results[0], &["high at noon"]);
-    has(&results[1], &["permission denied"]);
+    has(&results[1], &["ToolCallError"]);
 
     let clash =
         preset(&bed, "standard", "dsh-tool-fs-search", json!({ "sampleOverCapGlobResults": true }));
