@@ -13,7 +13,9 @@ class _Returns(ast.NodeTransformer):
         self.generic_visit(node)
         if ast.dump(node) == before:
             return node
-        cell = ast.parse("try: 0\nexcept _Returned as _end: _end.args[0] is None or display(*_end.args)")
+        cell = ast.parse(
+            "try: 0\nexcept _Returned as _end: _end.args[0] is None or display(*_end.args)"
+        )
         assert isinstance(cell.body[0], ast.Try)
         cell.body[0].body = node.body
         return cell

@@ -18,7 +18,8 @@ def of_value(value: object, text: str) -> dict[str, Any] | None:
     """The value's other forms, if it has any. One that fails to be made is left out."""
     forms: dict[str, Any] = {}
     with contextlib.suppress(Exception):
-        html = get_real_method(value, "_repr_html_")()  # type: ignore[no-untyped-call]
+        method = get_real_method(value, "_repr_html_")
+        html = method() if method else None
         if isinstance(html, str) and len(html) <= _MAX_HTML:
             forms["html"] = valid(html)
     with contextlib.suppress(Exception):
@@ -52,10 +53,13 @@ def _table(frame: Any, *, is_pandas: bool) -> dict[str, Any]:
         return [[_cell(value) for value in row] for row in found]
 
     index = [frame.index.name or ""] if is_pandas else []
-    is_whole = len(frame) <= _WHOLE_ROWS
+    if len(frame) <= _WHOLE_ROWS:
+        shown = rows(frame)
+    else:
+        shown = [*rows(frame.head(_ENDS)), [], *rows(frame.tail(_ENDS))]
     return {
         "columns": [_cell(name) for name in (*index, *frame.columns[:_MAX_COLUMNS])],
-        "rows": rows(frame) if is_whole else [*rows(frame.head(_ENDS)), [], *rows(frame.tail(_ENDS))],
+        "rows": shown,
         "shape": frame.shape,
     }
 
@@ -63,5 +67,6 @@ def _table(frame: Any, *, is_pandas: bool) -> dict[str, Any]:
 def _cell(value: object) -> str:
     text = str(value)
     if isinstance(value, float):
-        text = f"{value:.4f}".rstrip("0").rstrip(".") if 0.01 <= abs(value) < 1e15 else f"{value:.4g}"
+        is_plain = 0.01 <= abs(value) < 1e15
+        text = f"{value:.4f}".rstrip("0").rstrip(".") if is_plain else f"{value:.4g}"
     return valid(text if len(text) <= _MAX_CELL else f"{text[:_MAX_CELL]}…")

@@ -202,7 +202,7 @@ class Shell(ZMQInteractiveShell):
 
     def init_display_formatter(self) -> None:
         self.display_formatter = Formatter(parent=self)
-        self.configurables.append(self.display_formatter)
+        self.configurables.append(self.display_formatter)  # type: ignore[arg-type]
 
     def init_environment(self) -> None:
         """ipykernel's would tell every program to use colour, and its backend for figures."""
