@@ -266,7 +266,7 @@ mod tests {
     }
 
     #[test]
-    fn any_text_fits() {
+    fn any_text_but_a_line_of_code_fits() {
         let pieces = [
             "> ", "- ", "1. ", "```", "|", "|-|-|\n", "\n", "\n\n", "**", "海", "word ", "[",
             "](x)",
@@ -276,10 +276,11 @@ mod tests {
             let markdown: String =
                 (0..random.usize(..60)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let width = random.usize(8..40);
-            assert!(
-                render(&markdown, width).iter().all(|row| text::width(row) <= width),
-                "{markdown:?}"
-            );
+            // Only a code block that is in no list or quote is left for the terminal to wrap.
+            let is_code = |row: &Row| row.spans[0].style == PLAIN && row.spans[0].content == "  ";
+            let fits =
+                |row: &Row| text::width(row) <= width || markdown.contains("```") && is_code(row);
+            assert!(render(&markdown, width).iter().all(fits), "{markdown:?}");
         }
     }
 }

@@ -22,6 +22,7 @@ fn a_turn_shows_its_cell_calls_diff_and_answer_and_can_be_resumed() {
     let terminal = Terminal::open(&bed, &[]);
     terminal.enter("Measure it");
     terminal.shows("depth int");
+    terminal.shows("1 file changed");
     let text = terminal.rests_after("• second");
     has(
         &text,
