@@ -1,6 +1,7 @@
 //! `inventory` finds no plugin in a crate that the binary never names.
 
 use dashr_agent_loop as _;
+use dashr_branches as _;
 use dashr_budget as _;
 use dashr_checkpoints as _;
 use dashr_compaction as _;
@@ -19,6 +20,7 @@ use dashr_recall as _;
 use dashr_rlm_mode as _;
 use dashr_sandbox as _;
 use dashr_session as _;
+use dashr_setup as _;
 use dashr_shell as _;
 use dashr_subagent as _;
 use dashr_tool_catalog as _;

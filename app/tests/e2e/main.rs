@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod agents;
+mod branches;
 mod bridges;
 mod distro;
 mod front;
@@ -12,7 +13,10 @@ mod mounted;
 mod release;
 mod remote;
 mod sandbox;
+mod setup;
 mod sidecar;
+mod undo;
+mod web;
 mod workbench;
 
 use dashr_testbed::Bed;

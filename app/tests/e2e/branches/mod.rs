@@ -1,0 +1,1 @@
+//! Children on a copy of the workspace.

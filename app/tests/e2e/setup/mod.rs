@@ -1,0 +1,1 @@
+//! A setup brought from another agent: trust, rules, hooks and agent files.

@@ -1,0 +1,1 @@
+//! Undo, rewind, and what is stored for them.

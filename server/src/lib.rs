@@ -1,0 +1,1 @@
+//! The web page and the HTTP API, as a client of the host.
