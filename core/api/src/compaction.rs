@@ -84,6 +84,23 @@ impl Event for Pruning {
     type Reply = Option<String>;
 }
 
+/// A summary is about to be written. It is sent with `parallel`, and a listener's error stops it.
+#[data]
+pub struct Compacting {
+    /// Whose.
+    pub agent: Agent,
+    /// As in [`Summarised`].
+    pub reason: String,
+    /// Fires when the summary is no longer wanted.
+    #[optional]
+    pub cancel: Cancel,
+}
+
+impl Event for Compacting {
+    const NAME: &'static str = "compaction/compacting";
+    type Reply = ();
+}
+
 /// A [`Summarised`] has been logged. No request is made until the listeners return.
 #[data]
 pub struct Compacted {

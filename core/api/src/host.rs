@@ -1,5 +1,7 @@
 //! What the launcher knows and a plugin cannot find out for itself.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use camino::Utf8PathBuf;
 use dashr_macros::{core_service as service, data};
 use dashr_wire::Result;
@@ -12,6 +14,22 @@ pub trait Host {
 
     /// A provider's key: from the environment variable, else as `dashr login` stored it.
     async fn key(&self, provider: &str, variable: &str) -> Result<Option<String>>;
+
+    /// What the person trusts in the workspace at this moment.
+    #[later]
+    async fn trust(&self) -> Result<Trust>;
+}
+
+/// What of a workspace may start programs or widen the rules. Each digest is a SHA-256 in hex.
+#[data]
+#[derive(Default, PartialEq)]
+pub struct Trust {
+    /// The digest of each such thing, as it was shown to the person.
+    #[optional]
+    pub digests: BTreeSet<String>,
+    /// The workspace's scripts that those name, each with its digest then.
+    #[optional]
+    pub scripts: BTreeMap<Utf8PathBuf, String>,
 }
 
 /// Absolute paths. Only the workspace and the launcher are sure to exist.

@@ -8,6 +8,7 @@ pub mod commands;
 pub mod compaction;
 pub mod credentials;
 pub mod fs;
+pub mod guard;
 pub mod harness;
 pub mod host;
 pub mod images;

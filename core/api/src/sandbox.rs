@@ -20,6 +20,16 @@ pub trait Sandbox {
     /// Lowers the mode until `ctx` is disposed.
     async fn narrow(&self, ctx: &Context, mode: Mode) -> Result<Effect>;
 
+    /// Keeps what these absolute globs match, and all below it, from tools and confined processes,
+    /// for as long as the sandbox lasts. In a glob `*` stays within one name, and `**` does not.
+    #[later]
+    async fn hide(&self, globs: Vec<String>) -> Result<()>;
+
+    /// Such globs for all that is hidden now, under whatever name. Whoever reads many files
+    /// without [`Self::check`] must leave these out.
+    #[later]
+    async fn hidden(&self) -> Result<Vec<String>>;
+
     /// A folder of this tree that confined processes can write in every mode. It is removed when
     /// the sandbox is unmounted.
     async fn scratch(&self) -> Result<Utf8PathBuf>;

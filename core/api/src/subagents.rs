@@ -1,8 +1,10 @@
 //! An agent's family. Children are started and messaged through tools, so that policy applies.
 
 use dashr_macros::{core_service as service, data};
+use dashr_registry::Event;
 use dashr_wire::Result;
 
+use crate::agents::Agent;
 use crate::llm::Usage;
 use crate::sessions::Record;
 
@@ -27,6 +29,40 @@ pub struct Child {
     /// Whether it, or any agent below it, has work to do.
     #[optional]
     pub is_running: bool,
+}
+
+/// A child is wanted with a `spec` of this name. The first listener that knows it answers.
+#[data]
+pub struct FindSpec {
+    /// Who wants it.
+    pub parent: Agent,
+    /// The name.
+    pub name: String,
+}
+
+impl Event for FindSpec {
+    const NAME: &'static str = "subagents/find-spec";
+    type Reply = Option<ChildSpec>;
+}
+
+/// A kind of child. It is logged by a child that it limits, so that it holds after a resume.
+#[data]
+#[derive(PartialEq)]
+pub struct ChildSpec {
+    /// What it is asked for by.
+    pub name: String,
+    /// What comes before the child's task.
+    #[optional]
+    pub instructions: String,
+    /// The tools that the child lacks.
+    #[optional]
+    pub withheld: Vec<String>,
+    /// `provider/model`, if not the usual one.
+    pub model: Option<String>,
+}
+
+impl Record for ChildSpec {
+    const TYPE: &'static str = "subagent/spec";
 }
 
 /// The log's record of a reply to `llm_query`. A prompt can be megabytes, so only its hash is kept.

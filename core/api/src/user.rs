@@ -91,6 +91,24 @@ pub async fn waiting(ctx: &Context, agent: &Agent) -> CancelGuard {
     guard
 }
 
+/// The person's request is about to go to an agent. It is sent with `parallel`, and a listener's
+/// error drops the request.
+#[data]
+pub struct Submitting {
+    /// To whom.
+    pub agent: Agent,
+    /// What they typed.
+    pub text: String,
+    /// Fires when they give up.
+    #[optional]
+    pub cancel: Cancel,
+}
+
+impl Event for Submitting {
+    const NAME: &'static str = "user/submitting";
+    type Reply = ();
+}
+
 /// A line for the person, which the model does not see.
 #[data]
 pub struct Notice {
