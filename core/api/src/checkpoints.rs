@@ -22,6 +22,53 @@ pub trait Checkpoints {
 
     /// Writes a checkpoint's files into a folder. The session may be a view.
     async fn export(&self, session: &Handle<dyn Session>, id: u64, to: Utf8PathBuf) -> Result<()>;
+
+    /// The checkpoint before the root agent's first call with this id since a time. There is one
+    /// only if the call ran, and a person could be asked then. [`Self::list`] leaves these out.
+    #[later]
+    async fn before_call(
+        &self,
+        session: &Handle<dyn Session>,
+        call_id: &str,
+        since: u64,
+    ) -> Result<Option<Checkpoint>>;
+
+    /// What [`Self::take_back`] would do now.
+    #[later]
+    async fn preview(&self, session: &Handle<dyn Session>, id: u64) -> Result<Preview>;
+
+    /// Like [`Self::restore`], but only for what the session's own calls changed. A file that
+    /// others changed too stays as they left it, unless its path is among `overwritten`.
+    #[later]
+    async fn take_back(
+        &self,
+        session: &Handle<dyn Session>,
+        id: u64,
+        overwritten: Vec<String>,
+    ) -> Result<Restored>;
+
+    /// Frees what only removed sessions used.
+    #[later]
+    async fn sweep(&self) -> Result<()>;
+}
+
+/// What taking the files back would do. A change that was made while none of the session's calls
+/// ran is someone else's.
+#[data]
+#[derive(Default, PartialEq)]
+pub struct Preview {
+    /// What it would do to each file, if it keeps the changes of others.
+    #[optional]
+    pub changes: Vec<Change>,
+    /// The files that both the session and others changed, with what overwriting would do.
+    #[optional]
+    pub contested: Vec<Change>,
+    /// The paths of the files that only others changed.
+    #[optional]
+    pub spared: Vec<String>,
+    /// What it cannot take back, each with the reason, such as `out.log (ignored)`.
+    #[optional]
+    pub lasting: Vec<String>,
 }
 
 /// The files at one moment.
@@ -32,7 +79,7 @@ pub struct Checkpoint {
     pub id: u64,
     /// When it was recorded, in milliseconds since 1970.
     pub time: u64,
-    /// The turn that it precedes. One that precedes a restore has none.
+    /// The turn that it precedes. One that precedes a restore or a call has none.
     pub turn: Option<u64>,
 }
 
@@ -55,6 +102,9 @@ pub struct Restored {
     pub undo: Checkpoint,
     /// What it did to each file.
     pub changes: Vec<Change>,
+    /// What it could not take back, each with the reason.
+    #[optional]
+    pub lasting: Vec<String>,
 }
 
 /// One file that differs.

@@ -3,6 +3,7 @@
 //! An event that carries a message is on the *surface*: at its end, or in place of the span that
 //! it replaces. Nothing is ever rewritten, so any past request can be rebuilt.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use camino::Utf8PathBuf;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::llm::Usage;
 use crate::message::Message;
 
 /// The store of sessions.
@@ -37,6 +39,24 @@ pub trait Sessions {
     /// What only a session's whole log tells. This is quick, and the session may be in use.
     #[later]
     async fn about(&self, id: &str) -> Result<About>;
+
+    /// The bytes that each root and its descendants take, by its id. A file that several share
+    /// is divided among them.
+    #[later]
+    async fn sizes(&self) -> Result<BTreeMap<String, u64>>;
+
+    /// Where a text may be, in any letter case and with any white space: in every session, or in
+    /// one and its descendants. Roots come as in [`Self::list`], each before its descendants.
+    #[later]
+    async fn sift(&self, text: &str, within: Option<String>) -> Result<Vec<Candidates>>;
+
+    /// Whether a launcher has the session open.
+    #[later]
+    async fn is_open(&self, id: &str) -> Result<bool>;
+
+    /// Frees what only removed sessions used, and finishes any removal that was cut short.
+    #[later]
+    async fn sweep(&self) -> Result<()>;
 
     /// Deletes a session that is not in use, with its descendants.
     async fn remove(&self, id: &str) -> Result<()>;
@@ -172,6 +192,18 @@ pub struct About {
     /// How many turns it has had.
     #[optional]
     pub turns: u64,
+    /// What its own agent has spent, less what it was forked with.
+    #[optional]
+    pub usage: Usage,
+}
+
+/// The events of one session that a search must read.
+#[data]
+pub struct Candidates {
+    /// The session's id.
+    pub session: String,
+    /// Their seqs. By default it must read all.
+    pub seqs: Option<Vec<u64>>,
 }
 
 /// The person has given the session a name.

@@ -2,11 +2,12 @@
 //!
 //! Searches and checkpoints share this, so what the one finds the other can take back.
 
+mod folder;
 mod repository;
 mod rules;
 mod tracked;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, FileType};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use std::rc::Rc;
 
 use dashr_sdk::sandbox::Place;
 
+pub use self::folder::{Folder, Listed};
 pub use self::repository::{git_folder, project_top};
 use self::rules::Rules;
 pub use self::rules::is_ignored;
@@ -86,9 +88,7 @@ impl Entries<'_> {
         let rules = if depth == 0 { rules } else { Rules::within(rules, &folder, has) };
         for (name, kind) in listed {
             let path = folder.join(&name);
-            if matches!(name.to_str(), Some(".git" | ".hg" | ".jj" | ".svn"))
-                || self.walk.omitted.contains(&path)
-            {
+            if is_version_control(&name) || self.walk.omitted.contains(&path) {
                 continue;
             }
             let is_folder = kind.as_ref().is_ok_and(FileType::is_dir);
@@ -141,6 +141,10 @@ impl Iterator for Entries<'_> {
             }
         }
     }
+}
+
+fn is_version_control(name: &OsStr) -> bool {
+    matches!(name.to_str(), Some(".git" | ".hg" | ".jj" | ".svn"))
 }
 
 /// A small regular file. A clone can put a link to a device or a pipe where one is expected.
