@@ -2,7 +2,8 @@
 
 use camino::Utf8PathBuf;
 use dashr_macros::{core_service as service, data};
-use dashr_wire::{Cancel, Result};
+use dashr_registry::Scope;
+use dashr_wire::{Cancel, Handle, Result};
 
 /// Files under the sandbox's policy. A relative path starts from the workspace.
 #[service("fs")]
@@ -37,6 +38,10 @@ pub trait Fs {
 
     /// The lines that match in a file, or in a folder's text files less the ignored ones.
     async fn grep(&self, path: Utf8PathBuf, search: Search, cancel: Cancel) -> Result<Matches>;
+
+    /// The files of a scope that has its own copy of the workspace. A tool must use these.
+    #[later]
+    async fn isolated(&self, scope: &Scope) -> Result<Option<Handle<dyn Fs>>>;
 }
 
 /// A range of lines. The default is all of them.

@@ -12,6 +12,7 @@ use camino::Utf8PathBuf;
 use dashr_macros::{core_service as service, data};
 use dashr_registry::{Context, Effect};
 use dashr_wire::{Callback, Cancel, Result};
+use serde_json::Value;
 
 pub use self::displayed::{Displayed, Raised, Rich, Table};
 pub use self::python::{Parameter, function_name, identifier, literal, parameters, type_of};
@@ -34,6 +35,26 @@ pub trait Kernels {
     /// How some code could go on, in the agent's namespace. While a cell runs there is no match.
     #[later]
     async fn complete(&self, agent: &Agent, code: &str, cancel: Cancel) -> Result<Completions>;
+
+    /// A page of a variable for a person, or its value as plain data. Nothing is logged, and the
+    /// model is not told. While a cell runs it fails with `UNAVAILABLE`.
+    #[later]
+    async fn inspect(&self, agent: &Agent, look: Value, cancel: Cancel) -> Result<Value>;
+
+    /// What the agent's last cell did to its variables, a line for each. They are known only where
+    /// a person is present.
+    #[later]
+    async fn changes(&self, agent: &Agent) -> Result<Vec<String>>;
+
+    /// Brings a root's snapshots up to date, and says how the variables would differ in a fork of
+    /// its session that is cut before this seq.
+    #[later]
+    async fn preview(&self, agent: &Agent, before: u64) -> Result<Rewound>;
+
+    /// Takes back the cells of an idle root that began at or after this seq. The model is not told.
+    /// If that moment is no longer kept, it fails with `NOT_FOUND` and changes nothing.
+    #[later]
+    async fn undo(&self, agent: &Agent, before: u64) -> Result<Rewound>;
 
     /// Gives the text of a file, as `read` would give it, to a variable before the agent's next
     /// cell. It fails with `NOT_TEXT` if the file cannot be decoded. The model is not told.
@@ -144,8 +165,20 @@ pub struct Forked {
 /// Copies of variables. Dropping the last clone discards them.
 #[data]
 pub struct Copies {
-    /// Gives them to an agent that has run no cell. This starts no kernel.
+    /// Gives them to an agent, whose cell may be awaiting a tool. This starts no kernel.
     pub give: Callback<Agent, ()>,
+}
+
+/// What going back does to the variables.
+#[data]
+#[derive(Default, PartialEq)]
+pub struct Rewound {
+    /// A line for each that differs, such as `df: 880,112 to 1,204,331 rows`.
+    #[optional]
+    pub changes: Vec<String>,
+    /// What does not come back as it was, each with the reason.
+    #[optional]
+    pub lost: Vec<String>,
 }
 
 /// One line of a health report.

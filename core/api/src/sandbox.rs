@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
 use dashr_macros::{core_service as service, data};
-use dashr_registry::{Context, Effect, Event};
-use dashr_wire::Result;
+use dashr_registry::{Context, Effect, Event, Scope};
+use dashr_wire::{Callback, Code, Handle, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +67,54 @@ pub trait Sandbox {
     /// sandbox, and an error means that it does not work.
     #[later]
     async fn health(&self) -> Result<Vec<Finding>>;
+
+    /// Gives the agents of the context's scope a copy in place of the workspace, until `ctx` is
+    /// disposed. It is made when [`Self::isolated`] first wants it.
+    #[later]
+    async fn isolate(&self, ctx: &Context, isolation: Isolation) -> Result<Effect>;
+
+    /// The sandbox of a scope that has a copy of the workspace. Its paths and processes are in the
+    /// copy. See [`of`].
+    #[later]
+    async fn isolated(&self, scope: &Scope) -> Result<Option<Handle<dyn Sandbox>>>;
+
+    /// How a confined process that is already running gets into this sandbox's copy. `NOT_FOUND`
+    /// if it has none.
+    #[later]
+    async fn entrance(&self) -> Result<Entrance>;
+}
+
+/// The sandbox to use on behalf of an agent, which may have its own copy of the workspace.
+pub async fn of(sandbox: &Handle<dyn Sandbox>, scope: &Scope) -> Result<Handle<dyn Sandbox>> {
+    match sandbox.isolated(scope).await {
+        Err(error) if error.code != Code::Unavailable => Err(error),
+        isolated => Ok(isolated.ok().flatten().unwrap_or_else(|| sandbox.clone())),
+    }
+}
+
+/// How a copy of the workspace is made.
+#[data]
+pub struct Isolation {
+    /// Fills an empty folder. It returns the relative paths that are to be *borrowed* and not
+    /// copied, at each of which it has left an empty folder or file. A borrowed folder keeps its
+    /// changes to itself, and a borrowed file is read-only.
+    pub fill: Callback<Utf8PathBuf, Vec<Utf8PathBuf>>,
+    /// Whether the copy may be removed to make room for another, and filled again when wanted.
+    pub may_remove: Callback<(), bool>,
+}
+
+/// The way into a copy of the workspace.
+#[data]
+#[derive(PartialEq)]
+pub struct Entrance {
+    /// It differs for each copy that is made.
+    pub id: u64,
+    /// Where processes see the copy: at the workspace's own path, if there are namespaces.
+    pub workspace: Utf8PathBuf,
+    /// The files of the user and the mount namespace to join. With none, only a process that
+    /// [`Sandbox::wrap`] starts is kept from the real workspace.
+    #[optional]
+    pub namespaces: Vec<Utf8PathBuf>,
 }
 
 /// Where a file of confined processes is.

@@ -13,6 +13,20 @@ use crate::sessions::Record;
 pub trait Subagents {
     /// The children of an agent, oldest first, whether or not they have run since the launch.
     async fn children(&self, parent: &str) -> Result<Vec<Child>>;
+
+    /// A child of a running agent, which is started again if it is from an earlier launch.
+    #[later]
+    async fn wake(&self, parent: &str, child: &str) -> Result<Agent>;
+}
+
+/// Children that work on their own copy of the workspace.
+#[service("branches")]
+pub trait Branches {
+    /// Gives a child that has done nothing yet a copy of its parent's workspace, as that is now.
+    async fn begin(&self, parent: &Agent, child: &Agent) -> Result<()>;
+
+    /// The relative paths that a child has changed or deleted, if it has a copy of its own.
+    async fn changes(&self, child: &Agent) -> Result<Option<Vec<String>>>;
 }
 
 /// An agent that another started.
