@@ -1,15 +1,26 @@
-//! Workspace checkpoints: git trees in a store of the session's own.
+//! Workspace checkpoints.
 //!
-//! Git hashes, packs and compares. Which files count is decided here, so a checkpoint depends on
-//! no repository, and on nothing in one but its ignore rules and what it tracks.
+//! A look [`scan`]s the files into [`objects`], which all sessions share, and notes the [`tree`] in
+//! the session's [`journal`] with whose doing it was. From that comes the [`plan`] of a [`restore`].
+//! A checkpoint depends on no repository, and on nothing in one but its ignore rules and what it
+//! tracks.
 
-mod changes;
-mod git;
+mod job;
+mod journal;
+mod legacy;
+mod looks;
+mod objects;
+mod patch;
+mod plan;
+mod recorder;
+mod reflog;
 mod restore;
 mod scan;
 mod service;
-mod store;
+mod sweep;
+mod tree;
 mod turns;
+mod watch;
 
 use dashr_sdk::checkpoints::Checkpoints;
 use dashr_sdk::commands::{Command, Commands, Invocation};
@@ -17,22 +28,26 @@ use dashr_sdk::host::Host;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::Sandbox;
 
+use crate::recorder::Recorder;
+
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
     /// Checkpoints are off in a workspace with more files than this, not counting ignored ones.
     max_files: usize,
-    /// The same for their total size, in bytes.
+    /// The most bytes of new and changed files that one checkpoint takes. The largest are left out.
     max_bytes: u64,
+    /// A file with more bytes than this is left out.
+    max_file_bytes: u64,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { max_files: 50_000, max_bytes: 256 << 20 }
+        Self { max_files: 1_000_000, max_bytes: 2 << 30, max_file_bytes: 256 << 20 }
     }
 }
 
-/// Records the workspace's files before each turn, for `/diff` and `/rewind`.
+/// Records the workspace's files before each turn and cell, for `/diff`, `/rewind` and `/undo`.
 #[plugin(
     name = "checkpoints",
     inject = [Commands, Host, Sandbox],
@@ -41,7 +56,13 @@ impl Default for Config {
 )]
 async fn checkpoints(ctx: Context, config: Config) -> Result<()> {
     let paths = ctx.service::<dyn Host>().await?.paths().await?;
-    let recorder = Arc::new(service::Recorder::new(paths, ctx.service().await?, config));
+    let recorder = Arc::new(Recorder::new(paths, ctx.service().await?, config));
+    let closing = recorder.clone();
+    ctx.defer("the store of checkpoints", async move {
+        let database = closing.idle().await.database.take();
+        Ok(tokio::task::spawn_blocking(move || drop(database)).await?)
+    })
+    .await?;
     turns::register(&ctx, recorder.clone()).await?;
     let description = "Show how the files have changed in this session, or since a turn";
     let command = Command::new("diff", description, Callback::with(recorder.clone(), diff));
@@ -53,7 +74,7 @@ async fn checkpoints(ctx: Context, config: Config) -> Result<()> {
     Ok(())
 }
 
-async fn diff(recorder: Arc<service::Recorder>, invocation: Invocation) -> Result<String> {
+async fn diff(recorder: Arc<Recorder>, invocation: Invocation) -> Result<String> {
     let session = &invocation.agent.session;
     let listed = recorder.list(session).await?;
     let turns: Vec<_> = listed.iter().filter_map(|it| Some((it.turn?, it.id))).collect();

@@ -1,129 +1,123 @@
-//! Compares trees, and puts a tree's files back on disk.
+//! Puts stored files back on disk.
+//!
+//! This runs unconfined, so it goes from folder to folder by descriptor and follows no link.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use dashr_sdk::checkpoints::{Change, ChangeKind};
 use dashr_sdk::prelude::*;
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, openat, renameat};
+use nix::sys::stat::{Mode, fstatat, mkdirat};
+use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 
-use crate::git::{Git, fields, joined};
+use crate::objects::{Id, Objects};
+use crate::tree::{Difference, Kind, Node};
 
-const MAX_PATCH_BYTES: u64 = 2 << 20;
-/// Under the store's own threshold, git would call every file binary.
-const AS_TEXT: [&str; 3] = ["-c", "core.bigFileThreshold=8m", "diff-tree"];
+/// A file is written under this name first. What a crash leaves, the next attempt replaces.
+pub const DRAFT: &str = ".dashr-restoring";
 
-/// A file that differs, by the bytes of its path.
-pub struct Difference {
-    pub path: Vec<u8>,
-    pub kind: ChangeKind,
-}
-
-impl From<Difference> for Change {
-    fn from(difference: Difference) -> Self {
-        Self::new(String::from_utf8_lossy(&difference.path), difference.kind)
-    }
-}
-
-pub async fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>> {
-    let output = git.run(&["diff-tree", "-r", "-z", "--name-status", from, to], b"").await?;
-    let fields: Vec<_> = fields(&output).collect();
-    let difference = |[status, path]: &[&[u8]; 2]| Difference {
-        path: path.to_vec(),
-        kind: match *status {
-            b"A" => ChangeKind::Added,
-            b"D" => ChangeKind::Removed,
-            _ => ChangeKind::Modified,
-        },
+/// Takes the steps that can be taken. It gives those, and why each other could not.
+pub fn apply(
+    objects: &mut Objects,
+    top: &Path,
+    target: Id,
+    steps: Vec<Difference>,
+) -> Result<(Vec<Difference>, Vec<String>)> {
+    let (writes, removals): (Vec<_>, Vec<_>) = steps.into_iter().partition(|it| it.to.is_some());
+    let emptied = removals.iter().flat_map(|it| it.path.ancestors().skip(1).map(Path::to_owned));
+    let emptied: BTreeSet<_> = emptied.collect();
+    let (mut done, mut failed) = (Vec::new(), Vec::new());
+    let mut note = |outcome: Result<()>, step: Difference| match outcome {
+        Ok(()) => done.push(step),
+        Err(error) => failed.push(format!("{} ({error})", step.path.display())),
     };
-    Ok(fields.as_chunks().0.iter().map(difference).collect())
-}
-
-/// The files that differ, with the lines that each has gained and lost.
-pub async fn changes(git: &Git, from: &str, to: &str) -> Result<Vec<Change>> {
-    let counted =
-        git.run(&[&AS_TEXT[..], &["-r", "-z", "--numstat", from, to]].concat(), b"").await?;
-    let lines = fields(&counted).map(|field| {
-        let field = String::from_utf8_lossy(field);
-        let mut counts = field.split('\t').map(str::parse);
-        Some((counts.next()?.ok()?, counts.next()?.ok()?))
-    });
-    let differences = differences(git, from, to).await?.into_iter().zip(lines);
-    Ok(differences.map(|(difference, lines)| Change::from(difference).with_lines(lines)).collect())
-}
-
-pub async fn patch(git: &Git, from: &str, to: &str) -> Result<String> {
-    let args = [&AS_TEXT[..], &["-p", "--no-ext-diff", from, to]].concat();
-    let patch = git.head(&args, b"", MAX_PATCH_BYTES).await?;
-    let cut = if patch.len() as u64 == MAX_PATCH_BYTES { "\n[cut at 2 MiB]\n" } else { "" };
-    Ok(String::from_utf8_lossy(&patch).into_owned() + cut)
-}
-
-/// Writes files of a tree into the work tree: the given ones, or else all.
-pub async fn check_out(git: &Git, tree: &str, paths: Option<&[&[u8]]>) -> Result<()> {
-    let folder = tempfile::tempdir_in(&git.store)?;
-    let index =
-        Utf8PathBuf::try_from(folder.path().join("index")).map_err(|it| it.into_io_error())?;
-    let git = Git { index, ..git.clone() };
-    git.run(&["read-tree", tree], b"").await?;
-    let Some(paths) = paths else {
-        return git.run(&["checkout-index", "--force", "--all"], b"").await.map(drop);
-    };
-    let files = paths.iter().map(|path| on_disk(&git.work_tree, path));
-    let modes: Vec<_> = files.filter_map(|file| Some((mode(&file)?, file))).collect();
-    let input = joined(paths.iter().copied());
-    git.run(&["checkout-index", "--force", "-z", "--stdin"], &input).await?;
-    // Git knows only whether a file is executable, and would make a private one public.
-    for (before, file) in modes {
-        let Some(now) = mode(&file) else { continue };
-        let executable = if now & 0o100 == 0 { 0 } else { (before & 0o444) >> 2 };
-        fs::set_permissions(file, Permissions::from_mode(before & 0o666 | executable))?;
+    for step in removals {
+        note(remove(top, &step.path, UnlinkatFlags::NoRemoveDir).map_err(Error::from), step);
     }
-    Ok(())
-}
-
-/// Removes a file, and the folders that this leaves empty.
-pub fn remove(root: &Utf8Path, path: &[u8]) -> Result<()> {
-    let file = on_disk(root, path);
-    fs::remove_file(&file).map_err(|error| Error::from(error).context(file.display()))?;
-    let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != root);
-    let _ = folders.try_for_each(fs::remove_dir);
-    Ok(())
-}
-
-/// What writing a path would destroy: the file there or in place of a folder on the way, or all
-/// that is in the folder there.
-pub fn in_the_way(root: &Utf8Path, path: &[u8]) -> Vec<Vec<u8>> {
-    let mut place = PathBuf::from(root);
-    for part in Path::new(OsStr::from_bytes(path)) {
-        place.push(part);
-        match place.symlink_metadata() {
-            Ok(found) if found.is_dir() => {}
-            Ok(_) => break,
-            Err(_) => return Vec::new(),
+    for folder in emptied.iter().rev() {
+        if objects.find(target, folder)?.is_none_or(|it| it.kind != Kind::Folder) {
+            // It stays if anything is left in it.
+            drop(remove(top, folder, UnlinkatFlags::RemoveDir));
         }
     }
-    let places = match place.is_symlink() {
-        true => vec![place],
-        false => {
-            let all = walkdir::WalkDir::new(place).into_iter().flatten();
-            let files = all.filter(|it| it.file_type().is_file() || it.path_is_symlink());
-            files.map(walkdir::DirEntry::into_path).collect()
+    for step in writes {
+        note(step.to.map_or(Ok(()), |node| write(objects, top, &step, node)), step);
+    }
+    done.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok((done, failed))
+}
+
+fn remove(top: &Path, path: &Path, flags: UnlinkatFlags) -> io::Result<()> {
+    let (folder, name) = parent(top, path, false)?;
+    Ok(unlinkat(folder, name, flags)?)
+}
+
+/// Replaces a file in one step.
+fn write(objects: &mut Objects, top: &Path, step: &Difference, node: Node) -> Result<()> {
+    let (folder, name) = parent(top, &step.path, true)?;
+    let _ = unlinkat(&folder, DRAFT, UnlinkatFlags::NoRemoveDir);
+    let mut replace = || -> Result<()> {
+        if node.kind == Kind::Link {
+            let target = objects.get(&node.id)?;
+            symlinkat(OsStr::from_bytes(&target), &folder, DRAFT).map_err(io::Error::from)?;
+        } else {
+            let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+            let file = openat(&folder, DRAFT, flags, Mode::S_IRUSR).map_err(io::Error::from)?;
+            let mut file = File::from(file);
+            objects.copy_file(&node.id, node.size, &mut file)?;
+            file.set_permissions(Permissions::from_mode(mode(step.from, node).into()))?;
         }
+        if fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).is_ok() && step.from.is_none() {
+            remove_empty_folders(top, &step.path);
+        }
+        Ok(renameat(&folder, DRAFT, &folder, name).map_err(in_the_way)?)
     };
-    places
-        .iter()
-        .flat_map(|it| it.strip_prefix(root))
-        .map(|it| it.as_os_str().as_bytes().into())
-        .collect()
+    replace().inspect_err(|_| _ = unlinkat(&folder, DRAFT, UnlinkatFlags::NoRemoveDir))
 }
 
-fn on_disk(root: &Utf8Path, path: &[u8]) -> PathBuf {
-    root.as_std_path().join(OsStr::from_bytes(path))
+/// A file that is there keeps its permissions, as it may have been made private since.
+fn mode(present: Option<Node>, wanted: Node) -> u16 {
+    match present.filter(|it| it.kind == Kind::File).map(|it| it.mode) {
+        None => wanted.mode,
+        Some(mode) if (mode ^ wanted.mode) & 0o100 == 0 => mode,
+        Some(mode) if wanted.mode & 0o100 == 0 => mode & 0o666,
+        Some(mode) => mode | 0o100 | (mode & 0o444) >> 2,
+    }
 }
 
-fn mode(file: &Path) -> Option<u32> {
-    file.symlink_metadata().ok().filter(|it| it.is_file()).map(|it| it.permissions().mode())
+fn remove_empty_folders(top: &Path, path: &Path) {
+    let all = walkdir::WalkDir::new(top.join(path)).follow_root_links(false).contents_first(true);
+    for folder in all.into_iter().flatten().filter(|it| it.file_type().is_dir()) {
+        drop(fs::remove_dir(folder.path()));
+    }
+}
+
+/// The folder that a path is in, and its name there.
+fn parent<'a>(top: &Path, path: &'a Path, creates: bool) -> io::Result<(OwnedFd, &'a OsStr)> {
+    let mut folder = OwnedFd::from(File::open(top)?);
+    for name in path.parent().into_iter().flatten() {
+        if creates {
+            // If it cannot be made, opening it says why.
+            let _ = mkdirat(&folder, name, Mode::from_bits_truncate(0o777));
+        }
+        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        folder = openat(&folder, name, flags, Mode::empty()).map_err(in_the_way)?;
+    }
+    Ok((folder, path.file_name().ok_or(io::ErrorKind::InvalidInput)?))
+}
+
+fn in_the_way(error: Errno) -> io::Error {
+    match error {
+        Errno::EISDIR | Errno::ENOTDIR | Errno::ELOOP => {
+            io::Error::other("something is in the way")
+        }
+        error => error.into(),
+    }
 }

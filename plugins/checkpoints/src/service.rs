@@ -3,154 +3,168 @@
 use std::collections::{HashMap, HashSet};
 
 use dashr_sdk::agents::records::TurnStart;
-use dashr_sdk::checkpoints::{ChangeKind, Checkpoint, Checkpoints, Diff, Restored};
-use dashr_sdk::host::Paths;
+use dashr_sdk::checkpoints::{Checkpoint, Checkpoints, Diff, Preview, Restored};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::Sandbox;
 use dashr_sdk::sessions::{Query, Session};
-use tokio::sync::Mutex;
 
-use crate::git::{self, Git};
-use crate::restore::{self, Difference};
-use crate::scan::scan;
-use crate::{Config, store};
-
-pub struct Recorder {
-    paths: Paths,
-    sandbox: Handle<dyn Sandbox>,
-    /// Knows what the workspace's own repository tracks.
-    tracked: Arc<dashr_walk::Git>,
-    limits: Config,
-    /// Git's index takes one writer at a time.
-    pub busy: Mutex<()>,
-}
-
-/// The workspace at one moment.
-#[derive(Clone)]
-pub struct Files {
-    pub tree: String,
-    fingerprint: Option<u64>,
-}
+use crate::job::{Job, Look};
+use crate::journal::{Entry, Occasion};
+use crate::objects::Id;
+use crate::plan::Plan;
+use crate::recorder::Recorder;
+use crate::tree::Difference;
+use crate::{legacy, patch, restore, sweep};
 
 impl Recorder {
-    pub fn new(paths: Paths, sandbox: Handle<dyn Sandbox>, limits: Config) -> Self {
-        let tracked = Arc::new(dashr_walk::Git::new(sandbox.clone()));
-        Self { paths, sandbox, tracked, limits, busy: Mutex::default() }
-    }
-
-    /// Records the files before a turn. The caller must hold [`Self::busy`].
-    pub async fn record(&self, session: &Handle<dyn Session>, turn: u64) -> Result<Files> {
-        let git = self.git(session).await?;
-        let present = self.present(&git, None).await?;
-        let Files { tree, fingerprint } = present.clone();
-        tokio::task::spawn_blocking(move || store::add(&git, Some(turn), tree, fingerprint))
-            .await??;
-        Ok(present)
-    }
-
-    pub async fn git(&self, session: &Handle<dyn Session>) -> Result<Git> {
-        let store = session.folder().await?.join(store::FOLDER);
-        Ok(Git {
-            sandbox: self.sandbox.clone(),
-            program: git::find(&self.paths.workspace)?,
-            work_tree: self.paths.workspace.clone(),
-            index: store.join("index"),
-            store,
-        })
-    }
-
-    /// The files as they are now. That is quick if they are as `seen`, or as in the last checkpoint.
-    pub async fn present(&self, git: &Git, seen: Option<Files>) -> Result<Files> {
-        let found = scan(&self.paths, &self.tracked, self.limits).await?;
-        let recorded = store::entries(&git.store)?.pop();
-        let recorded = recorded.map(|it| Files { tree: it.tree, fingerprint: it.fingerprint });
-        let tree = match seen.or(recorded) {
-            Some(last) if last.fingerprint.is_some() && last.fingerprint == found.fingerprint => {
-                last.tree
+    /// Runs a job with the tree of a checkpoint.
+    async fn with_tree<T: Send + 'static>(
+        &self,
+        session: &Handle<dyn Session>,
+        id: u64,
+        work: impl FnOnce(&mut Job, Id) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let journal = self.journal(session).await?;
+        let (entry, workspace) = (journal.find(id)?, &self.paths.workspace);
+        let unpacked = match entry.root() {
+            Some(_) => None,
+            None => {
+                Some(legacy::unpack(&*self.sandbox, workspace, &journal.folder, &entry.tree).await?)
             }
-            _ => store::write_tree(git, &found.paths).await?,
         };
-        Ok(Files { tree, fingerprint: found.fingerprint })
+        self.run(self.idle().await, session, move |job| {
+            let tree = job.tree_of(id, unpacked.as_ref())?;
+            work(job, tree)
+        })
+        .await
     }
 
-    /// A session can be resumed in another folder, whose files its checkpoints must not replace.
-    fn entry(&self, git: &Git, id: u64) -> Result<store::Entry> {
-        let entry = find(git, id)?;
-        if entry.workspace == self.paths.workspace {
-            return Ok(entry);
-        }
-        Err(Code::InvalidArgs.error(format!(
-            "that checkpoint is of {}; resume the session in that folder to use it",
-            entry.workspace
-        )))
+    /// Records the present, and takes the steps that `choose` picks from the plan.
+    async fn go_back(
+        &self,
+        session: &Handle<dyn Session>,
+        id: u64,
+        choose: impl FnOnce(Plan) -> Vec<Difference> + Send + 'static,
+    ) -> Result<Restored> {
+        self.with_tree(session, id, move |job, target| {
+            check_place(job, id)?;
+            let mut plan = job.plan(id, target, Some(Occasion::Restore))?;
+            let undo = job.journal.entries.last().map(Entry::checkpoint);
+            let undo = undo.ok_or_else(|| Code::Failed.error("the present was not recorded"))?;
+            let mut lasting = std::mem::take(&mut plan.lasting);
+            let top = job.workspace.paths.workspace.as_std_path();
+            let (done, failed) = restore::apply(&mut job.objects, top, target, choose(plan))?;
+            lasting.extend(failed);
+            // The files are back, whatever comes of this. Without it their history is less certain.
+            drop(job.look(Look { is_quick: true, ..Look::default() }));
+            Ok(Restored::new(undo, done.iter().map(Difference::change).collect())
+                .with_lasting(lasting))
+        })
+        .await
     }
+}
+
+/// A session can be resumed in another folder, whose files its checkpoints must not replace.
+fn check_place(job: &Job, id: u64) -> Result<()> {
+    match &job.journal.find(id)?.workspace {
+        workspace if workspace == job.workspace.paths.workspace.as_str() => Ok(()),
+        other => Err(Code::InvalidArgs.error(format!(
+            "that checkpoint is of {other}; resume the session in that folder to use it"
+        ))),
+    }
+}
+
+/// The session's own steps, but all the way back for the contested files that are picked.
+fn overwriting(mut plan: Plan, is_picked: impl Fn(&Difference) -> bool) -> Vec<Difference> {
+    plan.contested.retain(is_picked);
+    let picked: HashSet<_> = plan.contested.iter().map(|it| &it.path).collect();
+    plan.own.retain(|it| !picked.contains(&it.path));
+    [plan.own, plan.contested].concat()
 }
 
 #[async_trait]
 impl Checkpoints for Recorder {
     async fn list(&self, session: &Handle<dyn Session>) -> Result<Vec<Checkpoint>> {
-        let _idle = self.busy.lock().await;
+        let entries = self.journal(session).await?.entries;
         let starts = session.read(Query::of::<TurnStart>()).await?;
         let starts =
             starts.iter().filter_map(|it| Some((it.entry.record::<TurnStart>()?.turn, it.time)));
         let starts: HashMap<_, _> = starts.collect();
-        // A fork's store also has the turns that it left out, whose numbers it uses again.
-        let is_ours = |checkpoint: &Checkpoint| {
-            checkpoint
-                .turn
-                .is_none_or(|turn| starts.get(&turn).is_some_and(|it| *it <= checkpoint.time))
+        // A fork's journal also has the turns that it left out, whose numbers it uses again.
+        let is_listed = |entry: &&Entry| match &entry.before {
+            Some(Occasion::Turn(turn)) => starts.get(turn).is_some_and(|it| *it <= entry.time),
+            other => *other == Some(Occasion::Restore),
         };
-        let entries = store::entries(&session.folder().await?.join(store::FOLDER))?;
-        Ok(entries.into_iter().map(|entry| entry.checkpoint).filter(is_ours).collect())
+        Ok(entries.iter().filter(is_listed).map(Entry::checkpoint).collect())
     }
 
     async fn diff(&self, session: &Handle<dyn Session>, id: u64) -> Result<Diff> {
-        let _idle = self.busy.lock().await;
-        let git = self.git(session).await?;
-        let (then, now) = (self.entry(&git, id)?.tree, self.present(&git, None).await?.tree);
-        let changes = restore::changes(&git, &then, &now).await?;
-        Ok(Diff::new(changes, restore::patch(&git, &then, &now).await?))
+        self.with_tree(session, id, move |job, then| {
+            check_place(job, id)?;
+            let now = job.look(Look::default())?.tree;
+            let differences = job.compare(Some(then), now)?;
+            patch::diff(&mut job.objects, &differences)
+        })
+        .await
     }
 
     async fn restore(&self, session: &Handle<dyn Session>, id: u64) -> Result<Restored> {
-        let _idle = self.busy.lock().await;
-        let (git, root) = (self.git(session).await?, &self.paths.workspace);
-        let target = self.entry(&git, id)?.tree;
-        let mut paths = scan(&self.paths, &self.tracked, self.limits).await?.paths;
-        let listed = store::write_tree(&git, &paths).await?;
-        // What is ignored today may stand where a file is to go, and the undo must have it too.
-        for missing in restore::differences(&git, &listed, &target).await? {
-            if missing.kind == ChangeKind::Added {
-                paths.extend(restore::in_the_way(root, &missing.path));
-            }
-        }
-        let present = store::write_tree(&git, &paths).await?;
-        let mut changes = restore::differences(&git, &present, &target).await?;
-        let undo = store::add(&git, None, present, None)?;
-
-        let is_removal = |change: &Difference| change.kind == ChangeKind::Removed;
-        let written: Vec<_> =
-            changes.iter().filter(|it| !is_removal(it)).map(|it| &*it.path).collect();
-        restore::check_out(&git, &target, Some(&written)).await?;
-        // The old ignore rules are back. What they cover was not recorded then, and is not new.
-        let unlimited = Config { max_files: usize::MAX, max_bytes: u64::MAX };
-        let covered: HashSet<_> =
-            scan(&self.paths, &self.tracked, unlimited).await?.paths.into_iter().collect();
-        changes.retain(|change| !is_removal(change) || covered.contains(&change.path));
-        for change in changes.iter().filter(|change| is_removal(change)) {
-            restore::remove(root, &change.path)?;
-        }
-        Ok(Restored::new(undo, changes.into_iter().map(Into::into).collect()))
+        self.go_back(session, id, |mut plan| {
+            [std::mem::take(&mut plan.theirs), overwriting(plan, |_| true)].concat()
+        })
+        .await
     }
 
     async fn export(&self, session: &Handle<dyn Session>, id: u64, to: Utf8PathBuf) -> Result<()> {
         std::fs::create_dir_all(&to).map_err(|error| Error::from(error).context(&to))?;
-        let git = Git { work_tree: to.canonicalize_utf8()?, ..self.git(session).await? };
-        restore::check_out(&git, &find(&git, id)?.tree, None).await
+        self.with_tree(session, id, move |job, tree| {
+            let mut steps = job.compare(None, tree)?;
+            steps.retain(|it| it.gap().is_none());
+            let (_, failed) = restore::apply(&mut job.objects, to.as_ref(), tree, steps)?;
+            failed
+                .first()
+                .map_or(Ok(()), |it| Err(Code::Failed.error(format!("cannot write {it}"))))
+        })
+        .await
     }
-}
 
-fn find(git: &Git, id: u64) -> Result<store::Entry> {
-    let found = store::entries(&git.store)?.into_iter().find(|entry| entry.checkpoint.id == id);
-    found.ok_or_else(|| Code::NotFound.error(format!("this session has no checkpoint {id}")))
+    async fn before_call(
+        &self,
+        session: &Handle<dyn Session>,
+        call_id: &str,
+        since: u64,
+    ) -> Result<Option<Checkpoint>> {
+        let (journal, wanted) =
+            (self.journal(session).await?, Some(Occasion::Call(call_id.into())));
+        let found = journal.entries.iter().find(|it| it.time >= since && it.before == wanted);
+        Ok(found.map(Entry::checkpoint))
+    }
+
+    async fn preview(&self, session: &Handle<dyn Session>, id: u64) -> Result<Preview> {
+        self.with_tree(session, id, move |job, target| {
+            check_place(job, id)?;
+            let Plan { own, contested, theirs, lasting } = job.plan(id, target, None)?;
+            Ok(Preview::new()
+                .with_changes(patch::changes(&mut job.objects, &own)?)
+                .with_contested(patch::changes(&mut job.objects, &contested)?)
+                .with_spared(theirs.iter().map(|it| it.change().path).collect())
+                .with_lasting(lasting))
+        })
+        .await
+    }
+
+    async fn take_back(
+        &self,
+        session: &Handle<dyn Session>,
+        id: u64,
+        overwritten: Vec<String>,
+    ) -> Result<Restored> {
+        let overwritten: HashSet<_> = overwritten.into_iter().collect();
+        let is_picked = move |it: &Difference| overwritten.contains(&*it.path.to_string_lossy());
+        self.go_back(session, id, |plan| overwriting(plan, is_picked)).await
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        let home = self.paths.home.clone();
+        tokio::task::spawn_blocking(move || sweep::run(&home)).await?
+    }
 }

@@ -1,179 +1,155 @@
-//! Looks at the files while a request is in flight, and holds tools back until that is done.
+//! When the files are looked at. Tools wait for a look, and the model does not.
+//!
+//! Where a person can be asked, there is one before and after each call, which a watch makes
+//! cheap. Elsewhere there is one before and after each turn.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use dashr_sdk::Latch;
-use dashr_sdk::agents::Agent;
 use dashr_sdk::agents::events::{Answered, Started, TurnEnded, TurnStarted};
 use dashr_sdk::commands::{UserCall, UserResult};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Appended, Record};
-use dashr_sdk::tools::Call;
-use dashr_sdk::user::{Notice, User};
+use dashr_sdk::sessions::Appended;
+use dashr_sdk::tools::{Call, Output};
+use dashr_sdk::user::User;
 use parking_lot::Mutex;
 
-use crate::changes;
-use crate::service::{Files, Recorder};
+use crate::looks::{Looks, Reason};
+use crate::recorder::Recorder;
+use crate::watch::Watch;
 
-/// The first request gets the processor to itself for this long, unless a tool is waiting.
-const HEAD_START: Duration = Duration::from_millis(40);
 /// A request waits this long at most for a look after a call.
 const PATIENCE: Duration = Duration::from_millis(500);
+/// The end of a session waits this long at most for its last look.
+const LAST_PATIENCE: Duration = Duration::from_secs(5);
+/// How many of the files that tools changed are remembered until the next look.
+const MAX_WRITTEN: usize = 200;
 
 struct Turns {
-    ctx: Context,
-    recorder: Arc<Recorder>,
-    latest: Mutex<Option<Pending>>,
-    /// The root agent, whose store the whole tree uses.
-    root: Mutex<Option<Agent>>,
-    /// The files at the last look, and their tree before the root's turn.
-    seen: Mutex<Option<Files>>,
-    before_turn: Mutex<Option<String>>,
-    /// Set when the workspace is too large or git is missing, which a later turn will not change.
-    is_off: AtomicBool,
-    has_warned: AtomicBool,
+    looks: Arc<Looks>,
+    is_attended: bool,
+    /// The person's own programs that are running, by the ids of their calls.
+    programs: Mutex<Vec<(String, Running)>>,
 }
 
-#[derive(Clone, Default)]
-struct Pending {
-    wanted: Latch,
-    done: Latch,
-}
-
-/// Why the files are looked at.
-enum Look {
-    BeforeTurn(u64),
-    /// Only to know how they are.
-    Afresh,
-    AfterCall(Agent, String),
-    AfterTurn,
-}
+/// Counts as a call while it lasts.
+struct Running(Arc<Recorder>);
 
 pub async fn register(ctx: &Context, recorder: Arc<Recorder>) -> Result<()> {
-    let turns = Arc::new(Turns {
-        ctx: ctx.clone(),
-        recorder,
-        latest: Mutex::default(),
-        root: Mutex::default(),
-        seen: Mutex::default(),
-        before_turn: Mutex::default(),
-        is_off: false.into(),
-        has_warned: false.into(),
-    });
-    ctx.on(turns.clone(), |turns, Started { agent, .. }| async move {
-        if agent.parent.is_none() {
-            (*turns.root.lock(), *turns.seen.lock()) = (Some(agent), None);
+    let is_attended = match ctx.optional::<dyn User>().await? {
+        Some(user) => user.is_present().await?,
+        None => false,
+    };
+    let looks = Arc::new(Looks::new(ctx, recorder));
+    let turns = Arc::new(Turns { looks: looks.clone(), is_attended, programs: Mutex::default() });
+    ctx.on(turns.clone(), Turns::started).await?;
+    ctx.on(looks.clone(), |looks, TurnStarted { agent, turn, .. }| async move {
+        if agent.parent.is_none() { looks.queue(Reason::BeforeTurn(turn)).await } else { Ok(()) }
+    })
+    .await?;
+    ctx.on(looks.clone(), move |looks, TurnEnded { agent, .. }| async move {
+        match agent.parent {
+            None if is_attended => looks.queue(Reason::AfterTurn).await,
+            None if looks.has_called.load(SeqCst) => looks.queue(Reason::Settle).await,
+            _ => Ok(()),
         }
-        Ok(())
     })
     .await?;
-    ctx.on(turns.clone(), |turns, TurnStarted { agent, turn, .. }| async move {
-        if agent.parent.is_none() { turns.queue(Look::BeforeTurn(turn)).await } else { Ok(()) }
-    })
-    .await?;
-    ctx.wrap(turns.clone(), |turns, call: Call, next: Next<Call>| async move {
-        call.cancel.run(turns.finish()).await?;
-        next.run().await
-    })
-    .await?;
-    // A look after every call is worth its cost only if somebody may see what it finds.
-    if let Some(user) = ctx.optional::<dyn User>().await?
-        && user.is_present().await?
-    {
-        ctx.on(turns.clone(), |turns, Answered { agent, call, .. }| async move {
-            turns.clone().queue(Look::AfterCall(agent, call.id)).await?;
+    // Innermost, so that what the person changes while they are asked to approve is theirs.
+    ctx.ordered(i32::MAX).wrap(turns.clone(), Turns::call).await?;
+    ctx.on(turns, Turns::appended).await?;
+    if is_attended {
+        ctx.on(looks, |looks, Answered { agent, call, .. }| async move {
+            looks.queue(Reason::AfterCall(agent, call.id)).await?;
             // What the call changed should be shown before the model's next words.
-            drop(tokio::time::timeout(PATIENCE, turns.finish()).await);
+            drop(tokio::time::timeout(PATIENCE, looks.finish()).await);
             Ok(())
         })
         .await?;
-        ctx.on(turns.clone(), |turns, TurnEnded { agent, .. }| async move {
-            if agent.parent.is_none() { turns.queue(Look::AfterTurn).await } else { Ok(()) }
-        })
-        .await?;
-        ctx.on(turns, Turns::appended).await?;
     }
     Ok(())
 }
 
 impl Turns {
-    /// The person's own programs take no turn.
-    async fn appended(self: Arc<Self>, Appended { event, .. }: Appended) -> Result<()> {
-        if event.entry.kind == UserCall::TYPE {
-            self.clone().queue(Look::Afresh).await?;
-            self.finish().await;
+    async fn started(self: Arc<Self>, Started { agent, ctx, .. }: Started) -> Result<()> {
+        if agent.parent.is_some() {
+            return Ok(());
         }
-        let Some(UserResult { call_id, .. }) = event.entry.record() else { return Ok(()) };
-        let Some(root) = self.root.lock().clone() else { return Ok(()) };
-        self.queue(Look::AfterCall(root, call_id)).await
-    }
-
-    async fn queue(self: Arc<Self>, look: Look) -> Result<()> {
-        let root = self.root.lock().clone().filter(|_| !self.is_off.load(Ordering::Relaxed));
-        let Some(root) = root else { return Ok(()) };
-        let pending = Pending::default();
-        let (done, ctx) = (pending.done.guard(), self.ctx.clone());
-        let earlier = self.latest.lock().replace(pending.clone());
-        let task = async move {
-            let _done = done;
-            if let Some(earlier) = earlier {
-                earlier.wanted.set();
-                earlier.done.wait().await;
-            }
-            let _busy = self.recorder.busy.lock().await;
-            let is_checkpoint = matches!(look, Look::BeforeTurn(_));
-            if is_checkpoint {
-                let _ = tokio::time::timeout(HEAD_START, pending.wanted.wait()).await;
-            }
-            match self.look(&root, look).await {
-                Err(error) if is_checkpoint => self.warn(error).await,
-                // The next look starts afresh.
-                Err(_) => *self.seen.lock() = None,
-                Ok(()) => {}
+        let looks = self.looks.clone();
+        *looks.root.lock() = Some(agent);
+        self.programs.lock().clear();
+        let mut state = looks.recorder.idle().await;
+        state.journal = None;
+        if self.is_attended && state.workspace.watch.is_none() {
+            (state.workspace.watch, state.workspace.watched) = (Watch::new(), None);
+        }
+        drop(state);
+        let settle = async move {
+            if looks.has_called.load(SeqCst) && looks.queue(Reason::Settle).await.is_ok() {
+                drop(tokio::time::timeout(LAST_PATIENCE, looks.finish()).await);
             }
             Ok(())
         };
-        ctx.spawn("checkpoint", task).await.map(drop)
+        ctx.defer("last look at the files", settle).await.map(drop)
     }
 
-    /// Waits for the looks that are queued.
-    async fn finish(&self) {
-        let pending = self.latest.lock().clone();
-        if let Some(Pending { wanted, done }) = pending {
-            wanted.set();
-            done.wait().await;
-        }
-    }
-
-    async fn look(&self, root: &Agent, look: Look) -> Result<()> {
-        let seen = self.seen.lock().take();
-        if let Look::BeforeTurn(turn) = look {
-            let files = self.recorder.record(&root.session, turn).await?;
-            (*self.before_turn.lock(), *self.seen.lock()) = (Some(files.tree.clone()), Some(files));
-            return Ok(());
-        }
-        let git = self.recorder.git(&root.session).await?;
-        let now = self.recorder.present(&git, seen.clone()).await?;
-        *self.seen.lock() = Some(now.clone());
-        let (before, session, call_id) = match &look {
-            Look::AfterCall(agent, id) => {
-                (seen.map(|it| it.tree), &agent.session, Some(id.clone()))
+    async fn call(self: Arc<Self>, call: Call, next: Next<Call>) -> Result<Output> {
+        let (looks, recorder) = (&self.looks, &self.looks.recorder);
+        let is_alone = recorder.running.load(SeqCst) == 0;
+        // A task that a cell left behind can make thousands of calls, and none is worth a scan.
+        let is_looked_at =
+            self.is_attended && (call.is_direct || is_alone && looks.is_watching.load(Relaxed));
+        let id = Some(call.id.clone()).filter(|_| call.is_direct && call.agent.parent.is_none());
+        let running = call.cancel.run(self.begin(is_looked_at, id)).await??;
+        let output = next.run().await;
+        drop(running);
+        let files = output.iter().flat_map(|output| &output.files).filter(|file| file.changed);
+        for file in files {
+            let mut written = recorder.written.lock();
+            if written.len() < MAX_WRITTEN {
+                written.insert(file.path.clone());
             }
-            Look::AfterTurn => (self.before_turn.lock().take(), &root.session, None),
-            _ => return Ok(()),
-        };
-        let Some(before) = before else { return Ok(()) };
-        changes::log(&git, (&before, &now.tree), session, call_id).await
+        }
+        if is_looked_at && !call.is_direct {
+            looks.queue(Reason::Settle).await?;
+        }
+        output
     }
 
-    async fn warn(&self, error: Error) {
-        let is_lasting = matches!(error.code, Code::TooLarge | Code::Unavailable);
-        self.is_off.fetch_or(is_lasting, Ordering::Relaxed);
-        if !self.has_warned.swap(true, Ordering::Relaxed) {
-            let what = if is_lasting { "Checkpoints are off" } else { "A checkpoint failed" };
-            let text = format!("{what}, so /rewind cannot take files back: {error}");
-            self.ctx.emit(Notice::warning(text)).await;
+    /// Waits until what happens next can be told from what was before.
+    async fn begin(&self, is_looked_at: bool, id: Option<String>) -> Result<Running> {
+        let looks = &self.looks;
+        looks.finish().await;
+        looks.recorder.running.fetch_add(1, SeqCst);
+        let running = Running(looks.recorder.clone());
+        match (is_looked_at, looks.has_called.swap(true, SeqCst)) {
+            (true, _) => looks.queue(Reason::BeforeCall(id)).await?,
+            (false, false) => looks.queue(Reason::Claim).await?,
+            (false, true) => {}
         }
+        looks.finish().await;
+        Ok(running)
+    }
+
+    /// The person's own programs take no turn, and count as the session's calls.
+    async fn appended(self: Arc<Self>, Appended { session, event, .. }: Appended) -> Result<()> {
+        let root = || self.looks.root.lock().clone();
+        if let Some(UserCall { call_id, .. }) = event.entry.record() {
+            let id = root().filter(|root| root.id == session).map(|_| call_id.clone());
+            let running = self.begin(true, id.filter(|_| self.is_attended)).await?;
+            self.programs.lock().push((call_id, running));
+        } else if let Some(UserResult { call_id, .. }) = event.entry.record() {
+            self.programs.lock().retain(|(id, _)| *id != call_id);
+            if let Some(root) = root().filter(|_| self.is_attended) {
+                self.looks.queue(Reason::AfterCall(root, call_id)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, SeqCst);
     }
 }
