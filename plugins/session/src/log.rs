@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 use crate::error::LogError;
-use crate::index::{Index, Line};
+use crate::index::{Files, Index, Line};
 use crate::{LOG_FILE, surface};
 
 /// How long an event that nobody flushes waits to be synced with those that follow it.
@@ -26,7 +26,7 @@ pub struct Log {
     ctx: Context,
     pub header: Header,
     pub folder: Utf8PathBuf,
-    pub file: Arc<File>,
+    pub files: Arc<Files>,
     state: Mutex<State>,
     /// The seq of the first event that is not known to be on the disk.
     synced: tokio::sync::Mutex<u64>,
@@ -60,14 +60,14 @@ impl Log {
     }
 
     fn load(ctx: Context, folder: Utf8PathBuf, file: File) -> Result<Self> {
-        let (mut header, index) = Index::load(&file, &folder.join(LOG_FILE))?;
+        let (mut header, index, files) = Index::load(folder.clone(), file)?;
         // A folder that was copied under another name is another session.
         header.id = folder.file_name().unwrap_or(&header.id).to_owned();
         Ok(Self {
             ctx,
             header,
             folder,
-            file: Arc::new(file),
+            files: Arc::new(files),
             state: Mutex::new(State { index, refusal: None, unannounced: VecDeque::new() }),
             synced: tokio::sync::Mutex::new(0),
             appended: Notify::new(),
@@ -77,13 +77,13 @@ impl Log {
 
     fn trim_tail(&self) -> std::io::Result<()> {
         let index = &mut self.state.lock().index;
-        if self.file.metadata()?.len() > index.end {
-            self.file.set_len(index.end)?;
+        if self.files.own.metadata()?.len() > index.end {
+            self.files.own.set_len(index.end)?;
         }
         let mut last = [0];
-        self.file.read_exact_at(&mut last, index.end - 1)?;
+        self.files.own.read_exact_at(&mut last, index.end - 1)?;
         if last != *b"\n" {
-            (&*self.file).write_all(b"\n")?;
+            (&self.files.own).write_all(b"\n")?;
             index.end += 1;
         }
         Ok(())
@@ -117,7 +117,7 @@ impl Log {
         let earlier =
             self.state.lock().refusal.replace(LogError::Closed(self.header.id.clone()).into());
         let synced = if earlier.is_none() { self.sync().await } else { Ok(()) };
-        self.file.unlock()?;
+        self.files.own.unlock()?;
         synced
     }
 
@@ -145,7 +145,7 @@ impl Log {
         let event = Logged::new(seq, crate::milliseconds(SystemTime::now()), entry);
         let mut line = serde_json::to_vec(&event)?;
         line.push(b'\n');
-        if let Err(error) = (&*self.file).write_all(&line) {
+        if let Err(error) = (&self.files.own).write_all(&line) {
             let error = Error::from(LogError::writing(&self.path())(error));
             return Err(state.refusal.insert(error).clone());
         }
@@ -176,9 +176,9 @@ impl Log {
             return Ok(());
         }
         let written = self.state.lock().index.next_seq();
-        let (file, new_folder) = (self.file.clone(), (*synced == 0).then(|| self.folder.clone()));
+        let (files, new_folder) = (self.files.clone(), (*synced == 0).then(|| self.folder.clone()));
         let sync = move || {
-            file.sync_data()?;
+            files.own.sync_data()?;
             // The file's name, and its folder's, must last too.
             let mut folders = new_folder.iter().flat_map(|folder| folder.ancestors().take(2));
             folders.try_for_each(|folder| File::open(folder)?.sync_all())
@@ -240,12 +240,11 @@ impl Session for Log {
     }
 
     async fn read(&self, query: Query) -> Result<Vec<Logged>> {
-        let (lines, file, path) = (self.lines(&query), self.file.clone(), self.path());
+        let (lines, files) = (self.lines(&query), self.files.clone());
         let is_long =
             lines.iter().map(|line| line.bytes.end - line.bytes.start).sum::<u64>() > LONG_READ;
-        let read = move || {
-            lines.iter().map(|line| line.read(&file, &path)).collect::<std::io::Result<_>>()
-        };
+        let read =
+            move || lines.iter().map(|line| files.read(line)).collect::<std::io::Result<_>>();
         let events = if is_long { spawn_blocking(read).await? } else { read() };
         Ok(events.map_err(LogError::reading(&self.path()))?)
     }

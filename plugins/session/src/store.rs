@@ -1,8 +1,9 @@
 //! The folder of sessions: creating, finding and removing them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, DirBuilder, File};
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::ops::ControlFlow;
 use std::os::unix::fs::DirBuilderExt;
 use std::time::SystemTime;
 
@@ -11,7 +12,8 @@ use dashr_sdk::host::Paths;
 use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{
-    About, Entry, Forked, Header, Import, Logged, NewSession, Session, Sessions, Summary,
+    About, Candidates, Entry, Forked, Header, Import, Logged, NewSession, Session, Sessions,
+    Summary,
 };
 use dashr_sdk::text;
 use dashr_sdk::user::Notice;
@@ -22,13 +24,15 @@ use crate::error::LogError;
 use crate::fork::Past;
 use crate::index::read_header;
 use crate::log::{self, Log};
-use crate::{LOG_FILE, VERSION, about, fork, import, milliseconds, repair};
+use crate::past::{self, Head};
+use crate::{LOG_FILE, VERSION, about, fork, import, milliseconds, removal, repair, sieve, sizes};
 
 /// How far into a log a listing looks for the first request.
-const TITLE_WINDOW: u64 = 1 << 18;
+const TITLE_WINDOW: usize = 1 << 18;
 
 pub struct Store {
     ctx: Context,
+    home: Utf8PathBuf,
     root: Utf8PathBuf,
     workspace: Utf8PathBuf,
     /// The number of each parent's newest child, so that the next is found without a search.
@@ -40,6 +44,7 @@ impl Store {
         Self {
             ctx,
             root: paths.home.join("sessions"),
+            home: paths.home,
             workspace: paths.workspace,
             children: Mutex::default(),
         }
@@ -53,32 +58,28 @@ impl Store {
     }
 
     fn header(&self, id: &str) -> Result<Header, LogError> {
-        Ok(self.read_start(id)?.0)
+        Ok(self.read_start(id)?.0.header)
     }
 
-    fn read_start(&self, id: &str) -> Result<(Header, BufReader<File>), LogError> {
+    fn read_start(&self, id: &str) -> Result<(Head, BufReader<File>), LogError> {
         let path = self.folder(id)?.join(LOG_FILE);
         let mut reader = BufReader::new(File::open(&path).map_err(LogError::reading(&path))?);
-        let (mut header, _) = read_header(&mut reader, &path)?;
-        id.clone_into(&mut header.id);
-        Ok((header, reader))
+        let (mut head, _) = read_header(&mut reader, &path)?;
+        id.clone_into(&mut head.header.id);
+        Ok((head, reader))
     }
 
     fn ids(&self) -> Result<Vec<String>, LogError> {
-        match self.root.read_dir_utf8() {
-            Ok(entries) => {
-                Ok(entries.flatten().map(|entry| entry.file_name().to_owned()).collect())
-            }
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            Err(error) => Err(LogError::reading(&self.root)(error)),
-        }
+        let mut names = removal::names(&self.root).map_err(LogError::reading(&self.root))?;
+        names.retain(|name| !name.starts_with('.'));
+        Ok(names)
     }
 
     /// Nothing, for a folder that has no log yet.
     fn summary(&self, id: &str) -> Option<Summary> {
         let updated =
             milliseconds(self.folder(id).ok()?.join(LOG_FILE).metadata().ok()?.modified().ok()?);
-        let (header, reader) = match self.read_start(id) {
+        let (Head { header, past }, reader) = match self.read_start(id) {
             Ok(start) => start,
             Err(damage) => {
                 let parent = id.rsplit_once('.').map(|(parent, _)| parent.to_owned());
@@ -86,13 +87,19 @@ impl Store {
                 return Some(Summary::new(header, updated).with_damage(damage.to_string()));
             }
         };
-        let mut events = reader
-            .take(TITLE_WINDOW)
-            .lines()
-            .map_while(|line| serde_json::from_str(&line.ok()?).ok());
-        let request = events.find_map(|event: Logged| {
-            event.entry.record().filter(|it: &Queued| it.queued.is_request())
-        });
+        let (mut request, mut read) = (None, 0);
+        let mut look = |line: &[u8]| {
+            if request.is_some() || read > TITLE_WINDOW {
+                return ControlFlow::Break(());
+            }
+            read += line.len();
+            let event = serde_json::from_slice::<Logged>(line).ok();
+            request = event.and_then(|it| it.entry.record::<Queued>());
+            request.take_if(|it| !it.queued.is_request());
+            ControlFlow::Continue(())
+        };
+        drop(past::lines(&self.root.join(id), &past, &mut look));
+        let _ = reader.split(b'\n').map_while(Result::ok).try_for_each(|line| look(&line));
         let title = request.map(|request| text::headline(&request.queued.text(), 100));
         Some(Summary::new(header, updated).with_title(title.unwrap_or_default()))
     }
@@ -278,18 +285,42 @@ impl Sessions for Store {
 
     async fn about(&self, id: &str) -> Result<About> {
         let folder = self.folder(id)?;
-        Ok(spawn_blocking(move || about::read(&folder).map_err(LogError::reading(&folder)))
-            .await??)
+        Ok(spawn_blocking(move || about::read(&folder)).await??)
+    }
+
+    async fn sizes(&self) -> Result<BTreeMap<String, u64>> {
+        let (root, ids) = (self.root.clone(), self.ids()?);
+        Ok(spawn_blocking(move || sizes::of_roots(&root, &ids)).await?)
+    }
+
+    async fn sift(&self, text: &str, within: Option<String>) -> Result<Vec<Candidates>> {
+        let (root, index, mut ids) = (self.root.clone(), self.home.join("index"), self.ids()?);
+        if let Some(top) = within {
+            let below = format!("{top}.");
+            ids.retain(|id| *id == top || id.starts_with(&below));
+        }
+        let text = text.to_owned();
+        Ok(spawn_blocking(move || sieve::sift(&index, &sieve::stored(&root, ids), &text)).await?)
+    }
+
+    async fn is_open(&self, id: &str) -> Result<bool> {
+        Ok(matches!(log::lock(&self.folder(id)?), Err(LogError::InUse(_))))
+    }
+
+    async fn sweep(&self) -> Result<()> {
+        let (root, home) = (self.root.clone(), self.home.clone());
+        spawn_blocking(move || {
+            removal::sweep(&root, &home.join("chunks")).map_err(LogError::writing(&home))?;
+            sieve::sweep(&home.join("index"), &sieve::stored(&root, removal::names(&root)?));
+            Ok(())
+        })
+        .await?
     }
 
     async fn remove(&self, id: &str) -> Result<()> {
-        let _unused = log::lock(&self.folder(id)?)?;
-        let below = format!("{id}.");
-        let descendants = self.ids()?.into_iter().filter(|other| other.starts_with(&below));
-        for folder in descendants.chain([id.to_owned()]).map(|id| self.root.join(id)) {
-            fs::remove_dir_all(&folder).map_err(LogError::writing(&folder))?;
-        }
-        Ok(())
+        self.folder(id)?;
+        let (root, id) = (self.root.clone(), id.to_owned());
+        Ok(spawn_blocking(move || removal::remove(&root, &id)).await??)
     }
 
     async fn import(&self, past: Import) -> Result<String> {
