@@ -1,7 +1,6 @@
 //! What one summary replaced, read from the log.
 
 use std::collections::HashSet;
-use std::sync::OnceLock;
 
 use dashr_sdk::agents::records::{AssistantMessage, CallResult};
 use dashr_sdk::compaction::{Summarised, transcribe};
@@ -10,8 +9,6 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Logged, Query, Record, Session};
 use dashr_sdk::text;
 use dashr_sdk::tools::{FileOp, NestedCall};
-
-use crate::words::{Bag, Splitter};
 
 pub const CHANGED: &str = "changed ";
 pub const READ: &str = "read ";
@@ -23,7 +20,6 @@ const MAX_CALL: usize = 200;
 #[derive(Default)]
 pub struct Archive {
     pub items: Vec<Item>,
-    bags: OnceLock<Vec<Bag>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,7 +43,7 @@ pub enum Bucket {
 impl Archive {
     pub fn new(mut items: Vec<Item>) -> Self {
         items.iter_mut().for_each(|item| item.text.shrink_to_fit());
-        Self { items, bags: OnceLock::new() }
+        Self { items }
     }
 
     /// The originals of these nodes.
@@ -79,18 +75,15 @@ impl Archive {
     pub fn bucket(&self, bucket: Bucket) -> impl DoubleEndedIterator<Item = &Item> {
         self.items.iter().filter(move |item| item.bucket == bucket)
     }
-
-    /// The words of each item. They are counted at the first word query.
-    pub fn bags(&self) -> &[Bag] {
-        self.bags.get_or_init(|| {
-            let mut splitter = Splitter::default();
-            self.items.iter().map(|item| splitter.bag(&item.text)).collect()
-        })
-    }
 }
 
 impl Item {
-    fn of(event: &Logged) -> Option<Self> {
+    /// Its bucket, given the seqs of all summaries.
+    pub fn bucket_among(&self, summaries: &[u64]) -> Bucket {
+        if summaries.binary_search(&self.seq).is_ok() { Bucket::Summaries } else { self.bucket }
+    }
+
+    pub fn of(event: &Logged) -> Option<Self> {
         let message = event.entry.message.as_deref()?;
         Some(Self { seq: event.seq, bucket: Bucket::of(message), text: transcribe(message) })
     }

@@ -6,10 +6,10 @@ use dashr_sdk::text;
 
 use crate::archive_cache::ArchiveCache;
 use crate::search::{self, Args};
-use crate::words::Splitter;
-use crate::{Recall, tag};
+use crate::{Recall, index, tag, words};
 
 const LIMIT: usize = 20;
+const MAX_LINES: usize = 2_000;
 
 pub async fn run(recall: Arc<Recall>, invocation: Invocation) -> Result<String> {
     let cache = recall.cache(&invocation.agent);
@@ -50,13 +50,8 @@ async fn find(cache: &mut ArchiveCache, arguments: &str) -> Result<String> {
     Ok(lines.join("\n"))
 }
 
-/// The first line with the most words of the query, or the whole text if there is no query.
+/// The line that fits the query best, or the whole text if there is no query.
 fn best_line<'a>(text: &'a str, query: &str) -> &'a str {
-    let mut splitter = Splitter::default();
-    let words = splitter.bag(query).words;
-    let matches = |line: &&str| {
-        let bag = splitter.bag(line);
-        words.iter().filter(|word| bag.count(**word) > 0).count()
-    };
-    text.lines().rev().filter(|_| !query.is_empty()).max_by_key(matches).unwrap_or(text)
+    let (lines, words) = (Vec::from_iter(text.lines().take(MAX_LINES)), words::distinct(query));
+    if words.is_empty() { text } else { index::best_line(&lines, &words).unwrap_or(text) }
 }

@@ -1,12 +1,12 @@
 //! Archives compacted context, and gives it back word for word.
 //!
 //! The log is the truth. An [`archive`] is what one summary replaced, a [`trunk`] is a cached copy
-//! of one on disk, and an [`archive_cache`] holds an agent's archives for [`search`].
+//! of one on disk, and an [`archive_cache`] holds an agent's archives and their word [`index`] for [`search`].
 
 mod archive;
 mod archive_cache;
 mod command;
-mod rank;
+mod index;
 mod search;
 mod tag;
 mod trunk;
@@ -40,7 +40,7 @@ need. `limit` is 50 by default; pass `nextOffset` as `offset` for the next page.
 struct Config {
     /// The most bytes in a session's `trunks/`. What is evicted is rebuilt from the log.
     max_archive_bytes: u64,
-    /// The most bytes of archived text that searches keep in memory, for all agents together.
+    /// The most bytes of archived text that searches by pattern keep in memory, for all agents together.
     max_memory_bytes: u32,
 }
 
@@ -103,8 +103,7 @@ impl Recall {
 
     /// Archives and tags the newest summary, unless that has been done.
     async fn archive(&self, agent: &Agent) -> Result<()> {
-        let cache = self.cache(agent);
-        let mut cache = cache.lock().await;
+        let mut cache = self.cache(agent).lock_owned().await;
         let Some((number, seq)) = cache.refresh().await? else { return Ok(()) };
         let surface = agent.session.surface().await?;
         let Some(summary) = surface.iter().find(|node| node.seq == seq) else { return Ok(()) };
@@ -112,7 +111,13 @@ impl Recall {
         let Some(call) = self.call_for(agent).await? else { return Ok(()) };
         let workspace = agent.session.header().await?.cwd;
         let text = tag::text(number, &archive, &workspace, call);
-        agent.session.append(tag::entry(number, summary, text)?).await.map(drop)
+        agent.session.append(tag::entry(number, summary, text)?).await?;
+        // The next step does not wait for this. If it fails, the first search tries again.
+        let indexing = async move {
+            drop(cache.index_one(number, archive).await);
+            Ok(())
+        };
+        self.ctx.spawn("word index", indexing).await.map(drop)
     }
 
     async fn run(self: Arc<Self>, call: Call) -> Result<Output> {
@@ -136,8 +141,8 @@ impl Recall {
     fn cache(&self, agent: &Agent) -> Arc<tokio::sync::Mutex<ArchiveCache>> {
         let new = || {
             let trunks = trunk::Trunks::new(&agent.folder, self.max_archive_bytes);
-            let (ctx, session) = (self.ctx.within(&agent.scope), agent.session.clone());
-            Arc::new(ArchiveCache::new(ctx, session, trunks, self.memory.clone()).into())
+            let ctx = self.ctx.within(&agent.scope);
+            Arc::new(ArchiveCache::new(ctx, agent, trunks, self.memory.clone()).into())
         };
         self.caches.lock().entry(agent.id.clone()).or_insert_with(new).clone()
     }

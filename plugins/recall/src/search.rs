@@ -1,6 +1,8 @@
 //! Finds entries by tag, position, pattern and words, and pages them.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::ops::Range;
 
 use dashr_sdk::prelude::*;
 use dashr_sdk::text;
@@ -9,14 +11,11 @@ use tokio::task::spawn_blocking;
 
 use crate::archive::{self, Archive, Bucket, Item};
 use crate::archive_cache::{ArchiveCache, PRUNED};
-use crate::rank::{Overlap, Ranking};
-use crate::tag;
-use crate::words::Splitter;
+use crate::index::Hit;
+use crate::{tag, words};
 
 const DEFAULT_LIMIT: usize = 50;
 const MAX_QUERY_WORDS: usize = 512;
-/// How many of the best entries are read again, to see how close together their words stand.
-const SECOND_LOOK: usize = 50;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -60,18 +59,10 @@ struct Search {
     bucket: Option<Bucket>,
     seq: Option<u64>,
     pattern: Option<Regex>,
-    ranking: Ranking,
+    words: Vec<String>,
     summaries: Vec<u64>,
     hits: Vec<Hit>,
     nearest_seq: Option<u64>,
-}
-
-struct Hit {
-    archive: usize,
-    item: usize,
-    bucket: Bucket,
-    overlap: Overlap,
-    score: f32,
 }
 
 /// A page ends early once it has `max_bytes` of text, but an entry is never cut.
@@ -79,13 +70,27 @@ pub async fn find(cache: &mut ArchiveCache, args: Args, max_bytes: usize) -> Res
     cache.refresh_pruned().await?;
     cache.refresh().await?;
     let mut search = Search { summaries: cache.summaries(), ..Search::new(&args)? };
-    for number in archives(given(&args.tag), cache.count())? {
-        let archive = cache.open(number).await?;
-        search = spawn_blocking(move || search.scan(number, &archive)).await?;
-    }
-    search.check_seq()?;
-    let is_a_search = search.pattern.is_some() || !search.ranking.words.is_empty();
-    let mut hits = search.ranked(cache).await?;
+    let numbers = archives(given(&args.tag), cache.count())?;
+    let words = std::mem::take(&mut search.words);
+    let is_a_search = search.pattern.is_some() || !words.is_empty();
+    let is_indexed = !words.is_empty() && search.pattern.is_none() && args.seq.is_none();
+    let mut hits = if is_indexed {
+        let mut hits = cache.rank(&words, numbers, args.bucket.is_some()).await?;
+        hits.retain(|hit| args.bucket.is_none_or(|wanted| wanted == hit.bucket));
+        hits
+    } else {
+        // What is only pruned is the newest.
+        let (pruned, summarised): (Vec<_>, Vec<_>) = numbers.clone().partition(|it| *it == PRUNED);
+        for number in [summarised, pruned].concat() {
+            let archive = cache.open(number).await?;
+            search = spawn_blocking(move || search.scan(number, &archive)).await?;
+        }
+        search.check_seq()?;
+        match words.is_empty() || args.seq.is_some() {
+            true => search.hits,
+            false => in_order_of(cache.rank(&words, numbers, true).await?, search.hits),
+        }
+    };
     if is_a_search && args.bucket.is_none() {
         // Each summary repeats the one before, and none says more than its originals.
         let summaries: Vec<_> =
@@ -99,8 +104,7 @@ pub async fn find(cache: &mut ArchiveCache, args: Args, max_bytes: usize) -> Res
     }
     let (mut entries, mut bytes) = (Vec::new(), 0);
     for hit in hits.iter().skip(offset).take(args.limit.unwrap_or(DEFAULT_LIMIT)) {
-        let archive = cache.open(hit.archive).await?;
-        let Item { seq, text, .. } = archive.items[hit.item].clone();
+        let Item { seq, text, .. } = cache.item(*hit, is_indexed).await?;
         bytes += text.len();
         if bytes > max_bytes && !entries.is_empty() {
             break;
@@ -116,11 +120,18 @@ pub async fn find(cache: &mut ArchiveCache, args: Args, max_bytes: usize) -> Res
     Ok(Page { entries, total, next_offset })
 }
 
-/// The numbers of the archives to search, oldest first.
-fn archives(tag: Option<&str>, count: usize) -> Result<Vec<usize>> {
-    let Some(name) = tag else { return Ok((1..=count).chain([PRUNED]).collect()) };
+/// Those of the ranked entries that are among the matching ones.
+fn in_order_of(ranked: Vec<Hit>, matching: Vec<Hit>) -> Vec<Hit> {
+    let matching: HashMap<_, _> =
+        matching.into_iter().map(|it| ((it.archive, it.item), it)).collect();
+    ranked.iter().filter_map(|it| matching.get(&(it.archive, it.item)).copied()).collect()
+}
+
+/// The numbers of the archives to search.
+fn archives(tag: Option<&str>, count: usize) -> Result<Range<usize>> {
+    let Some(name) = tag else { return Ok(PRUNED..count + 1) };
     if let Some(number) = tag::number(name).filter(|number| (1..=count).contains(number)) {
-        return Ok(vec![number]);
+        return Ok(number..number + 1);
     }
     let known = match count {
         0 => "nothing has been summarised yet".to_owned(),
@@ -147,35 +158,20 @@ impl Search {
                 text::clip(&error.to_string(), 500)
             ))
         })?;
-        let ranking = Ranking::new(given(&args.query).unwrap_or_default());
-        if given(&args.query).is_some() && !(1..=MAX_QUERY_WORDS).contains(&ranking.words.len()) {
+        let words = words::distinct(given(&args.query).unwrap_or_default());
+        if given(&args.query).is_some() && !(1..=MAX_QUERY_WORDS).contains(&words.len()) {
             return Err(Code::InvalidArgs.error(format!(
                 "query needs 1 to {MAX_QUERY_WORDS} different words; use pattern= for punctuation"
             )));
         }
-        Ok(Self { bucket: args.bucket, seq: args.seq, pattern, ranking, ..Self::default() })
+        Ok(Self { bucket: args.bucket, seq: args.seq, pattern, words, ..Self::default() })
     }
 
     fn scan(mut self, number: usize, archive: &Archive) -> Self {
         for (place, item) in archive.items.iter().enumerate() {
-            let is_summary = self.summaries.binary_search(&item.seq).is_ok();
-            let bucket = if is_summary { Bucket::Summaries } else { item.bucket };
-            let mut hit = Hit {
-                archive: number,
-                item: place,
-                bucket,
-                overlap: Overlap::default(),
-                score: 0.0,
-            };
-            if !self.ranking.words.is_empty() {
-                match self.ranking.add(&archive.bags()[place]) {
-                    Some(overlap) => hit.overlap = overlap,
-                    None if self.seq.is_none() => continue,
-                    None => {}
-                }
-            }
+            let bucket = item.bucket_among(&self.summaries);
             if self.admits(item, bucket) {
-                self.hits.push(hit);
+                self.hits.push(Hit { archive: number, item: place, bucket });
                 // The files of a direct call share its result's seq, and come later.
                 if self.seq.is_some() && item.bucket != Bucket::FileOps {
                     break;
@@ -203,32 +199,6 @@ impl Search {
             return Err(Code::NotFound.error(format!("no entry here has seq {seq}; {remedy}")));
         }
         Ok(())
-    }
-
-    /// The hits, best first. Without words their order stays that of the conversation.
-    async fn ranked(self, cache: &mut ArchiveCache) -> Result<Vec<Hit>> {
-        let Self { ranking, mut hits, .. } = self;
-        let best_first = |a: &Hit, b: &Hit| b.score.total_cmp(&a.score);
-        hits.iter_mut().for_each(|hit| hit.score = ranking.score(&hit.overlap));
-        hits.sort_by(best_first);
-        if ranking.words.len() < 2 {
-            return Ok(hits);
-        }
-        let best = hits.len().min(SECOND_LOOK);
-        hits[..best].sort_by_key(|hit| (hit.archive, hit.item));
-        let mut texts = Vec::new();
-        for hit in &hits[..best] {
-            texts.push(cache.open(hit.archive).await?.items[hit.item].text.clone());
-        }
-        let look_again = move || {
-            let mut splitter = Splitter::default();
-            for (hit, text) in hits.iter_mut().zip(texts) {
-                hit.score += ranking.closeness(&splitter.words(&text));
-            }
-            hits[..best].sort_by(best_first);
-            hits
-        };
-        Ok(spawn_blocking(look_again).await?)
     }
 }
 

@@ -1,61 +1,43 @@
-//! The words of a text, for ranking. They are kept as hashes, at five bytes each.
+//! The words of a text, as the index takes them. It stems them itself.
 
-use std::collections::HashMap;
+/// What is ranked is a passage of about this many bytes, since what a model looks for is usually
+/// one line of a long result.
+const PASSAGE_BYTES: usize = 700;
 
-use rust_stemmers::{Algorithm, Stemmer};
-
-/// A longer run of letters is data, and stemming it would only take time.
-const MAX_STEMMED_BYTES: usize = 24;
-
-/// How often each word occurs in one text.
-pub struct Bag {
-    /// In order.
-    pub words: Box<[u32]>,
-    counts: Box<[u8]>,
-    pub length: u32,
-}
-
-/// Remembers the words that it has stemmed, by their hashes.
-#[derive(Default)]
-pub struct Splitter {
-    stems: HashMap<u64, u64>,
-}
-
-impl Bag {
-    pub fn count(&self, word: u32) -> u8 {
-        self.words.binary_search(&word).map_or(0, |place| self.counts[place])
-    }
-}
-
-impl Splitter {
-    /// The words of a text, in its order.
-    pub fn words(&mut self, text: &str) -> Vec<u32> {
-        let mut words = Vec::new();
-        split(text, |word| words.push(self.identify(word)));
-        words
-    }
-
-    pub fn bag(&mut self, text: &str) -> Bag {
-        let mut words = self.words(text);
-        words.sort_unstable();
-        let runs = || words.chunk_by(|a, b| a == b);
-        // Growing and then shrinking these would leave holes in the heap for as long as they live.
-        let distinct = runs().count();
-        let (mut unique, mut counts) = (Vec::with_capacity(distinct), Vec::with_capacity(distinct));
-        unique.extend(runs().map(|run| run[0]));
-        counts.extend(runs().map(|run| run.len().try_into().unwrap_or(u8::MAX)));
-        let length = words.len().try_into().unwrap_or(u32::MAX);
-        Bag { words: unique.into(), counts: counts.into(), length }
-    }
-
-    fn identify(&mut self, word: &str) -> u32 {
-        let mut id = hash(word);
-        if word.len() <= MAX_STEMMED_BYTES && word.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            let stem = || hash(&Stemmer::create(Algorithm::English).stem(&word.to_lowercase()));
-            id = *self.stems.entry(id).or_insert_with(stem);
+/// The words in small letters, each with a space after it.
+pub fn spaced(text: &str) -> String {
+    let mut words = String::with_capacity(text.len());
+    split(text, |word| {
+        match word.is_ascii() || word.starts_with(is_unspaced) {
+            true => words.push_str(word),
+            false => words.push_str(&word.to_lowercase()),
         }
-        (id ^ (id >> 32)) as u32
-    }
+        words.push(' ');
+    });
+    words.make_ascii_lowercase();
+    words
+}
+
+/// The different words of a text.
+pub fn distinct(text: &str) -> Vec<String> {
+    let mut words: Vec<_> = spaced(text).split_terminator(' ').map(str::to_owned).collect();
+    words.sort_unstable();
+    words.dedup();
+    words
+}
+
+/// Cuts a text at the ends of lines, and a very long line between its words.
+pub fn passages(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let least = text.floor_char_boundary(PASSAGE_BYTES);
+        let most = text.floor_char_boundary(3 * PASSAGE_BYTES);
+        let is_gap = |it: char| !it.is_alphanumeric();
+        let line_end = text[least..most].find('\n');
+        let gap = || text[least..most].rfind(is_gap).filter(|_| most < text.len());
+        let (passage, rest) = text.split_at(line_end.or_else(gap).map_or(most, |at| least + at));
+        text = rest;
+        Some(passage).filter(|it| !it.is_empty())
+    })
 }
 
 /// Finds words, the parts of `snake_case` and `camelCase` names, and, in scripts that are written
@@ -96,19 +78,6 @@ fn is_unspaced(character: char) -> bool {
         | '\u{ac00}'..='\u{d7af}' | '\u{f900}'..='\u{faff}' | '\u{20000}'..='\u{323af}')
 }
 
-/// FNV-1a of a word in small letters. The standard hasher would take most of a search's time.
-fn hash(word: &str) -> u64 {
-    let add = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
-    let of = |word: &str| {
-        word.bytes().map(|it| it.to_ascii_lowercase()).fold(0xcbf2_9ce4_8422_2325, add)
-    };
-    if word.is_ascii() || word.starts_with(is_unspaced) {
-        of(word)
-    } else {
-        of(&word.to_lowercase())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -128,13 +97,5 @@ mod tests {
             split(text, |word| words.push(word));
             assert_eq!(words.join(" "), expected);
         }
-    }
-
-    #[test]
-    fn case_and_english_endings_do_not_matter() {
-        let mut splitter = Splitter::default();
-        let bag = splitter.bag("Failed, failing, FAILS; ГАВАНЬ");
-        let counts = splitter.words("fail гавань sail").into_iter().map(|word| bag.count(word));
-        assert_eq!(counts.collect::<Vec<_>>(), [3, 1, 0]);
     }
 }
