@@ -4,6 +4,7 @@ mod calls;
 mod options;
 mod prompt;
 mod questions;
+mod sequels;
 mod server;
 mod session;
 mod updates;

@@ -1,5 +1,7 @@
 //! The flags that every way of running an agent takes. They become the preset's last layer.
 
+mod worktree;
+
 use std::num::NonZeroU64;
 
 use camino::Utf8PathBuf;
@@ -55,6 +57,10 @@ pub struct Flags {
     /// Give the session a name, which lists show
     #[arg(long, help_heading = "Session")]
     pub name: Option<String>,
+    /// Work in a git worktree beside the repository: a new one, or the one of this name
+    #[arg(long, value_name = "NAME", help_heading = "Session")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    pub worktree: Option<String>,
     /// Bind a file's text to a kernel variable, without sending it to the model; repeatable
     #[arg(long, value_name = "NAME=PATH", help_heading = "Session")]
     pub context: Vec<Binding>,
@@ -85,12 +91,23 @@ impl Flags {
         }
         let resume = self.resume.clone().map(Resume::Id);
         let resume = resume.or(self.continue_last.then_some(Resume::Newest));
+        let choice = self.choice()?;
         Ok(Options {
             resume,
             name: self.name.clone(),
             bindings: self.context.clone(),
-            ..Options::new(paths, self.choice()?)
+            ..Options::new(self.place(paths)?, choice)
         })
+    }
+
+    /// Where the session works. This makes the worktree, if one is wanted.
+    pub fn place(&self, mut paths: Paths) -> Result<Paths> {
+        let Some(name) = &self.worktree else { return Ok(paths) };
+        if name.is_empty() && (self.resume.is_some() || self.continue_last) {
+            return Err(usage("to go on in a worktree, name it: --worktree=NAME"));
+        }
+        paths.workspace = worktree::enter(&paths.workspace, name)?;
+        Ok(paths)
     }
 
     /// The preset, with the flags that set keys of its rows.

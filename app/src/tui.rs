@@ -66,7 +66,10 @@ pub fn has_terminal() -> bool {
     !is_dumb && io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
-pub async fn run(paths: Paths, flags: Flags, start: Start) -> Result<ExitCode> {
+pub async fn run(mut paths: Paths, mut flags: Flags, start: Start) -> Result<ExitCode> {
+    if has_terminal() {
+        (paths, flags.worktree) = (flags.place(paths)?, None);
+    }
     open(paths, Opening::Flags(Box::new(flags)), start).await
 }
 

@@ -1,10 +1,12 @@
 //! Slash commands. A line is read as one here and nowhere else, so every front end has them all.
 
+mod going_back;
 mod mode;
 mod model;
 mod preset;
 mod rewind;
 mod sessions;
+mod undo;
 mod usage;
 
 use dashr_sdk::agents::Agent;
@@ -17,11 +19,12 @@ use crate::host::Host;
 use crate::protocol::{CommandInfo, Commanded, Input};
 
 /// The commands that change which session, preset or model runs. Plugins have the others.
-const OWN: [(&str, &str, &str); 13] = [
+const OWN: [(&str, &str, &str); 14] = [
     ("new", "", "Start a new session"),
     ("resume", "[ID]", "Go on with an earlier session"),
     ("fork", "", "Go on in a copy of this session"),
-    ("rewind", "[TURN] [files|conversation]", "Take back files, conversation or both"),
+    ("rewind", "[TURN] [files|conversation]", "Go back to before a turn"),
+    ("undo", "", "Take back the last cell's variables and files"),
     ("model", "[PROVIDER/MODEL]", "Change the model"),
     ("effort", "[LEVEL]", "Change how hard the model thinks"),
     ("mode", "[work|ask|plan]", "Change how much the agent may do by itself"),
@@ -152,6 +155,7 @@ impl Use<'_> {
             "resume" => self.resume().await,
             "fork" => self.fork().await,
             "rewind" => self.rewind().await,
+            "undo" => self.undo().await,
             "model" => self.model().await,
             "effort" => self.effort().await,
             "mode" => self.mode().await,

@@ -1,11 +1,16 @@
 //! Sessions that are not running: which one is meant, how it ended, and how to start it again.
 
+mod removal;
+mod search;
+
 use dashr_sdk::agents::records::{AnswerValue, Queued, RequestHeader, TurnEnd, TurnStart};
 use dashr_sdk::agents::{Delivery, Outcome, Status};
 use dashr_sdk::host::Paths;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Forked, Header, Logged, Query, Record, Session, Sessions, Summary};
 
+pub use self::removal::{remove, sweep};
+pub use self::search::{Found, search};
 use crate::protocol::Ending;
 use crate::settings::Settings;
 use crate::{Choice, Launch, Options, Resume, usage};
@@ -112,7 +117,9 @@ pub async fn adopt(options: &mut Options) -> Result<Option<(Header, Settings)>> 
         Ok((header, settings))
     })
     .await?;
-    if share_a_repository(&header.cwd, &paths.workspace) {
+    if share_a_repository(&header.cwd, &paths.workspace)
+        || is_worktree_of(&header.cwd, &paths.workspace)
+    {
         paths.workspace.clone_from(&header.cwd);
     }
     choice.recorded = choice.recorded.take().or(settings.preset.clone()).or(header.preset.clone());
@@ -174,10 +181,20 @@ async fn newest(
     Ok(session.read(query.with_before(before).with_limit(1).with_newest(true)).await?.pop())
 }
 
+fn repository(folder: &Utf8Path) -> Option<&Utf8Path> {
+    folder.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// Whether a folder is in a worktree that the repository of another folder has added.
+fn is_worktree_of(folder: &Utf8Path, other: &Utf8Path) -> bool {
+    let (Some(top), Some(main)) = (repository(folder), repository(other)) else { return false };
+    let link = Some(top.join(".git")).filter(|link| folder.is_dir() && link.is_file());
+    let text = link.and_then(|link| std::fs::read_to_string(link).ok()).unwrap_or_default();
+    let git = text.strip_prefix("gitdir:").and_then(|it| top.join(it.trim()).canonicalize().ok());
+    git.is_some_and(|git| git.starts_with(main.join(".git/worktrees")))
+}
+
 fn share_a_repository(one: &Utf8Path, other: &Utf8Path) -> bool {
-    fn repository(folder: &Utf8Path) -> Option<&Utf8Path> {
-        folder.ancestors().find(|folder| folder.join(".git").exists())
-    }
     // A repository of dotfiles in the home folder does not make one project of all below it.
     let is_project = |top: &&Utf8Path| dirs::home_dir().is_none_or(|home| home != **top);
     let top = repository(other).filter(is_project);

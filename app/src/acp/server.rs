@@ -24,7 +24,7 @@ use serde_json::Map;
 use tokio::sync::Semaphore;
 
 use super::session::{Outbox, Session};
-use super::{Editor, options, protocol_error};
+use super::{Editor, options, protocol_error, sequels};
 use crate::flags::{Automation, Flags};
 
 /// How many updates may wait for an editor that is not reading. The rest wait in the log.
@@ -206,7 +206,8 @@ impl Server {
     ) -> Result<DeleteSessionResponse> {
         self.close_if_open(&request.session_id).await;
         let (paths, id) = (dashr_host::paths(None)?, &request.session_id.0);
-        match stored::with_sessions(&paths, None, async |it| it.remove(id).await).await {
+        sequels::forget(&paths.home, id);
+        match stored::remove(&paths, &[id.to_string()]).await {
             Err(error) if error.code != Code::NotFound => Err(error),
             _ => Ok(DeleteSessionResponse::new()),
         }

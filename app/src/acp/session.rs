@@ -8,17 +8,18 @@ use agent_client_protocol::v1::schema::{
     SessionNotification, SessionUpdate, StopReason,
 };
 use dashr_host::protocol::{Cause, Ending, Input, Request, Sent, Since, Status as Live, Update};
-use dashr_host::{Client, Host, Options, Updates};
+use dashr_host::{Client, Host, Options, Resume, Updates, stored};
 use dashr_sdk::agents::{Outcome, Status};
 use dashr_sdk::llm::{Advice, Problem};
 use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::Sessions;
 use dashr_transcript::export::fence;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::prompt::Prompt;
 use super::updates::Translator;
-use super::{Editor, options};
+use super::{Editor, options, sequels};
 
 pub struct Session {
     /// The id that the editor knows.
@@ -46,9 +47,23 @@ struct Link {
 }
 
 impl Session {
-    pub async fn open(options: Options, outbox: Outbox) -> Result<Arc<Self>> {
+    pub async fn open(mut options: Options, outbox: Outbox) -> Result<Arc<Self>> {
+        let sequel = match &options.resume {
+            Some(Resume::Id(id)) => {
+                sequels::get(&options.paths.home, id).map(|it| (id.clone(), it))
+            }
+            _ => None,
+        };
+        let mut known_as = None;
+        if let Some((id, sequel)) = sequel {
+            let find = async |sessions: Handle<dyn Sessions>| sessions.find(&sequel).await;
+            // If it has been removed, the session that it came from is all there is.
+            if stored::with_sessions(&options.paths, None, find).await.is_ok() {
+                (known_as, options.resume) = (Some(id), Some(Resume::Id(sequel)));
+            }
+        }
         let (link, updates) = Link::open(options, &outbox.capabilities).await?;
-        let id = link.translator.lock().root.clone();
+        let id = known_as.unwrap_or_else(|| link.translator.lock().root.clone());
         let session = Self { id, outbox, link: Mutex::new(link.clone()), cancel: Mutex::default() };
         let session = Arc::new(session);
         tokio::spawn(session.clone().forward(link, updates));
@@ -64,7 +79,8 @@ impl Session {
     pub async fn replay(&self) -> Result<()> {
         let Link { client, translator, .. } = self.link();
         translator.lock().is_replaying = true;
-        client.watch(Since::Seqs(BTreeMap::from([(self.id.clone(), 0)])));
+        let root = translator.lock().root.clone();
+        client.watch(Since::Seqs(BTreeMap::from([(root, 0)])));
         client.ask::<Live>(Request::Status).await.map(drop)
     }
 
@@ -162,12 +178,14 @@ impl Session {
     }
 
     async fn move_to(self: &Arc<Self>, options: Options) -> Result<()> {
+        let home = options.paths.home.clone();
         let (link, updates) = Link::open(options, &self.outbox.capabilities).await?;
+        let root = link.translator.lock().root.clone();
         link.client.watch(Since::Now);
         let old = std::mem::replace(&mut *self.link.lock(), link.clone());
         tokio::spawn(self.clone().forward(link, updates));
         old.host.close(Cause::Done).await;
-        Ok(())
+        sequels::set(&home, &self.id, &root)
     }
 
     async fn forward(self: Arc<Self>, link: Link, mut updates: Updates) {

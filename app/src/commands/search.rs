@@ -1,23 +1,13 @@
 //! `dashr session search`: the original messages that hold a text, compacted or not.
 
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use dashr_sdk::compaction::transcribe;
-use dashr_sdk::message::{Message, Role};
+use dashr_host::stored::{self, Found};
 use dashr_sdk::prelude::json;
-use dashr_sdk::sessions::{Header, Query, Sessions};
-use dashr_sdk::text;
-use regex::{Match, Regex, RegexBuilder};
 
-use crate::diagnostics::{self, usage};
-use crate::{launch, stdout};
-
-/// Events are read a few at a time, so a log of any size needs little memory.
-const BATCH: usize = 500;
-const MAX_TEXT_CHARACTERS: usize = 2_000;
-const CHARACTERS_BEFORE: usize = 50;
-const EXCERPT_CHARACTERS: usize = 160;
+use crate::{diagnostics, stdout};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,92 +21,26 @@ pub struct Args {
     json: bool,
 }
 
-struct Search<'a> {
-    sessions: &'a dyn Sessions,
-    pattern: Regex,
-    as_json: bool,
-    found: usize,
-}
-
-pub async fn run(args: Args) -> Result<ExitCode> {
-    let words: Vec<_> = args.text.split_whitespace().map(regex::escape).collect();
-    if words.is_empty() || args.text.chars().count() > MAX_TEXT_CHARACTERS {
-        return Err(usage(format!("give a text of 1 to {MAX_TEXT_CHARACTERS} characters")).into());
-    }
-    let pattern = RegexBuilder::new(&words.join(r"\s+")).case_insensitive(true).build()?;
-    let store = launch::store(&dashr_host::paths(None)?).await?;
-    let sessions = store.service::<dyn Sessions>().await?;
-    let search = Search { sessions: &*sessions, pattern, as_json: args.json, found: 0 };
-    let outcome = search.run(args.session).await;
-    store.close().await;
-    outcome
-}
-
-impl Search<'_> {
-    async fn run(mut self, only: Option<String>) -> Result<ExitCode> {
-        let mut pending = match only {
-            Some(id) => vec![self.sessions.find(&id).await?],
-            None => self.listed(None).await?,
-        };
-        let mut status = ExitCode::SUCCESS;
-        while let Some(header) = pending.pop() {
-            // One damaged log must not hide what the others hold.
-            if let Err(error) = self.session(&header.id).await {
-                diagnostics::line(error.downcast::<dashr_sdk::Error>()?);
-                status = ExitCode::FAILURE;
+pub async fn run(Args { text, session, json }: Args) -> Result<ExitCode> {
+    let (mut has_found, mut printed) = (false, Ok(()));
+    let print = |Found { session, seq, kind, text, excerpt }| {
+        has_found = true;
+        printed = match json {
+            true => {
+                stdout::json(&json!({"session": session, "seq": seq, "kind": kind, "text": text}))
             }
-            pending.extend(self.listed(Some(header.id)).await?);
-        }
-        if self.found == 0 {
-            diagnostics::line("no message holds that text");
-        }
-        Ok(status)
-    }
-
-    /// A list of sessions as a stack, with the first on top.
-    async fn listed(&self, parent: Option<String>) -> Result<Vec<Header>> {
-        Ok(self.sessions.list(parent).await?.into_iter().rev().map(|it| it.header).collect())
-    }
-
-    async fn session(&mut self, id: &str) -> Result<()> {
-        let session = self.sessions.view(id).await?;
-        let mut from = 0;
-        loop {
-            let events = session.read(Query::new().with_from(from).with_limit(BATCH)).await?;
-            let Some(last) = events.last() else { return Ok(()) };
-            from = last.seq + 1;
-            for event in events.iter().filter(|event| event.entry.replaces.is_none()) {
-                if let Some(message) = &event.entry.message {
-                    self.message(id, event.seq, message)?;
-                }
-            }
-        }
-    }
-
-    fn message(&mut self, session: &str, seq: u64, message: &Message) -> std::io::Result<()> {
-        let text = transcribe(message);
-        let Some(found) = self.pattern.find(&text) else { return Ok(()) };
-        self.found += 1;
-        let kind = match message.role {
-            Role::Assistant => "reply",
-            Role::Tool => "result",
-            _ if message.is_request() => "request",
-            _ => "note",
+            false => stdout::line(format_args!("{session}  seq {seq:<5} {kind:<7}  {excerpt}")),
         };
-        if self.as_json {
-            return stdout::json(
-                &json!({"session": session, "seq": seq, "kind": kind, "text": text}),
-            );
-        }
-        stdout::line(format_args!("{session}  seq {seq:<5} {kind:<7}  {}", excerpt(&text, found)))
+        if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    let search = async |sessions: dashr_sdk::Handle<_>| {
+        stored::search(&*sessions, &text, session, print).await
+    };
+    let faults = stored::with_sessions(&dashr_host::paths(None)?, None, search).await?;
+    printed?;
+    faults.iter().for_each(diagnostics::line);
+    if !has_found {
+        diagnostics::line("no message holds that text");
     }
-}
-
-/// The line of a match, from a little before it.
-fn excerpt(text: &str, found: Match) -> String {
-    let line_start = text[..found.start()].rfind('\n').map_or(0, |at| at + 1);
-    let line_end = text[found.end()..].find('\n').map_or(text.len(), |at| found.end() + at);
-    let before = text[line_start..found.start()].char_indices().nth_back(CHARACTERS_BEFORE);
-    let (ellipsis, start) = before.map_or(("", line_start), |(at, _)| ("…", line_start + at));
-    format!("{ellipsis}{}", text::headline(&text[start..line_end], EXCERPT_CHARACTERS))
+    Ok(if faults.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

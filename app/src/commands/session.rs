@@ -1,5 +1,7 @@
 //! `dashr session`: the stored sessions.
 
+mod space;
+
 use std::num::NonZeroU64;
 use std::process::ExitCode;
 
@@ -11,11 +13,12 @@ use jiff::Timestamp;
 
 use dashr_transcript::export::{Format, render};
 
+use self::space::Sizes;
 use crate::commands::{export, search};
 use crate::diagnostics::{self, usage};
 use crate::launch;
 use crate::{import, stdout};
-use dashr_host::{Launch, Listed};
+use dashr_host::{Launch, Listed, stored};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -46,7 +49,7 @@ pub enum Stored {
     Fork {
         /// Its id, or a unique prefix
         id: String,
-        /// Keep the conversation up to the end of this turn, counted from 1
+        /// Keep the conversation and the variables up to the end of this turn, counted from 1
         #[arg(long, value_name = "TURN")]
         at: Option<NonZeroU64>,
     },
@@ -55,6 +58,8 @@ pub enum Stored {
         /// Its id, or a unique prefix
         id: String,
     },
+    /// Delete the sessions that have been unused for some time, but no open one
+    Prune(space::Prune),
 }
 
 pub async fn run(command: Command) -> Result<ExitCode> {
@@ -76,8 +81,10 @@ async fn manage(store: &Launch, command: Stored) -> Result<()> {
     match command {
         Stored::List { json } => list(
             &Listed::all(&*sessions, &store.paths.home, sessions.list(None).await?).await,
+            &Sizes::of(&*sessions).await?,
             json,
         )?,
+        Stored::Prune(args) => space::prune(store, args).await?,
         Stored::Show { id } => {
             stdout::line(render(&*sessions, &id, Format::Markdown).await?.trim_end())?
         }
@@ -88,6 +95,7 @@ async fn manage(store: &Launch, command: Stored) -> Result<()> {
                 found => found?.id,
             };
             sessions.remove(&id).await?;
+            stored::sweep(store).await?;
         }
         Stored::Fork { id, at } => {
             let id = sessions.find(&id).await?.id;
@@ -99,7 +107,7 @@ async fn manage(store: &Launch, command: Stored) -> Result<()> {
             stdout::line(sessions.create(&store.ctx, new).await?.header().await?.id)?;
             if before.is_some() {
                 diagnostics::line(
-                    "only the conversation is cut; files and kernel variables are as they are now",
+                    "the copy has that turn's conversation and variables; no file has changed",
                 );
             }
         }
@@ -122,8 +130,11 @@ async fn end_of_turn(session: &dyn Session, turn: u64) -> Result<Option<u64>> {
     Ok(end.filter(|_| turn < turns).map(|event| event.seq + 1))
 }
 
-fn list(listed: &[Listed], as_json: bool) -> Result<()> {
-    let time = |milliseconds| Timestamp::from_millisecond(milliseconds as i64).unwrap_or_default();
+fn time(milliseconds: u64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds as i64).unwrap_or_default()
+}
+
+fn list(listed: &[Listed], sizes: &Sizes, as_json: bool) -> Result<()> {
     if as_json {
         let rows = listed.iter().map(|Listed { summary, about, is_live }| {
             let Summary { header, updated, title, damage, .. } = summary;
@@ -138,6 +149,7 @@ fn list(listed: &[Listed], as_json: bool) -> Result<()> {
                 "branch": header.branch,
                 "turns": about.turns,
                 "live": is_live,
+                "bytes": sizes.get(&header.id),
             });
             if let Some(damage) = damage {
                 (row["cwd"], row["damage"]) = (json!(""), json!(damage));
@@ -149,15 +161,13 @@ fn list(listed: &[Listed], as_json: bool) -> Result<()> {
     if listed.is_empty() {
         diagnostics::line("there are no sessions yet");
     }
-    for one in listed {
-        let Summary { header, updated, damage, .. } = &one.summary;
-        let updated = time(*updated)
-            .to_zoned_datetime(jiff::tz::TimeZone::system())
-            .strftime("%Y-%m-%d %H:%M")
-            .to_string();
-        let about = || format!("{}  {}", header.cwd, one.description());
-        let about = damage.clone().unwrap_or_else(about);
-        stdout::line(format_args!("{}  {updated}  {about}", header.id))?;
-    }
-    Ok(())
+    Ok(listed.iter().try_for_each(|one| stdout::line(row(one, sizes)))?)
+}
+
+fn row(one: &Listed, sizes: &Sizes) -> String {
+    let Summary { header, updated, damage, .. } = &one.summary;
+    let updated = time(*updated).to_zoned_datetime(jiff::tz::TimeZone::system());
+    let about = damage.clone().unwrap_or_else(|| format!("{}  {}", header.cwd, one.description()));
+    let (id, size) = (&header.id, sizes.text(&header.id));
+    format!("{id}  {}  {size:>8}  {about}", updated.strftime("%Y-%m-%d %H:%M"))
 }

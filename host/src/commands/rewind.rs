@@ -1,19 +1,27 @@
-//! `/rewind`: files go back to a checkpoint, and the conversation goes on in a fork.
+//! `/rewind`: files go back to a checkpoint, and the conversation goes on in a fork, which has
+//! the variables of that moment.
 
 use dashr_sdk::agents::Delivery;
 use dashr_sdk::agents::records::{TurnStart, UserMessage};
-use dashr_sdk::checkpoints::{Change, Checkpoints};
 use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Query, Record, Session};
+use dashr_sdk::sessions::{Entry, Query, Record, Session};
 use dashr_sdk::text::headline;
-use dashr_transcript::{counted, local_time};
+use dashr_transcript::local_time;
 
 use super::Use;
+use super::going_back::{NOTHING_DONE, SOURCE};
 use crate::protocol::Commanded;
 
-/// How many restored files the model is told the names of.
-const NAMED_FILES: usize = 20;
+/// This copy is what a rewind went on in.
+#[derive(Serialize, Deserialize)]
+struct Rewound {
+    turn: u64,
+}
+
+impl Record for Rewound {
+    const TYPE: &'static str = "session/rewound";
+}
 
 /// A moment to go back to.
 struct Point {
@@ -48,28 +56,53 @@ impl Use<'_> {
             Some(argument) => self.named_point(points, argument)?,
             None => self.chosen_point(points).await?,
         };
+        let checkpoint = point.checkpoint.filter(|_| reach != Reach::Conversation);
+        let turn = point.turn.filter(|_| reach != Reach::Files);
+        let mut outlook = self.outlook(checkpoint, turn.as_ref().map(|turn| turn.seq)).await?;
+        if reach == Reach::Both && checkpoint.is_none() {
+            outlook.missing.push("the files (that turn has no checkpoint)".into());
+        }
+        if let Some(Turn { number, .. }) = turn {
+            let last = self.host.root()?.session.last::<TurnStart>().await?;
+            let turns = match last.map(|it| it.turn).filter(|last| *last > number) {
+                Some(last) => format!("turns {number} to {last}"),
+                None => format!("turn {number}"),
+            };
+            outlook.conversation = Some(format!("go on in a copy, without {turns}"));
+        }
+        let question = format!("Go back to before this? {}", point.label);
+        let Some(overwritten) = self.confirm(&question, &outlook).await? else {
+            return Ok(NOTHING_DONE.into());
+        };
+
         // A heartbeat may have woken the agent while the person chose.
         let _held = self.hold_idle().await?;
-        let checkpoint = point.checkpoint.filter(|_| reach != Reach::Conversation);
-        let (mut done, changes) = match point.turn.filter(|_| reach != Reach::Files) {
-            Some(Turn { seq, request, .. }) => {
-                // The copy restores, so that the checkpoint which undoes that is its own.
-                let restore = |copy| self.restore(copy, checkpoint);
-                let (forked, changes) = self.host.fork(Some(seq), restore).await?;
-                (Commanded { draft: Some(request), ..forked }, changes)
-            }
-            None => {
-                let changes = self.restore(self.host.root()?.session, checkpoint).await?;
-                self.tell_model(changes.as_deref().unwrap_or_default()).await?;
-                (Commanded::default(), changes)
-            }
+        let restore = async |session| {
+            let restored = self.host.take_back(session, &outlook, &overwritten).await?;
+            Ok::<_, Error>(outlook.report(restored.as_ref(), &overwritten))
         };
-        if let Some(changes) = changes {
-            let count = counted(changes.len(), "file");
-            done.text += &format!("\nRestored {count}. /rewind can undo that.");
-        }
-        done.text = format!("{}\nThe kernel's variables are not rewound.", done.text.trim_start());
-        Ok(done)
+        let Some(Turn { number, seq, request }) = turn else {
+            let report = restore(self.host.root()?.session).await?;
+            if report.for_model.is_empty() {
+                return Ok("The files were as they were then.".into());
+            }
+            let told = format!("The user took files back to an earlier state.{}", report.for_model);
+            self.tell_model(told).await?;
+            return Ok(report.for_person.trim_start().into());
+        };
+        // The copy restores, so that the checkpoint which undoes that is its own.
+        let in_copy = async |copy: Handle<dyn Session>| {
+            let report = restore(copy.clone()).await?;
+            let files = if checkpoint.is_some() { "" } else { " The files were not taken back." };
+            let told = format!(
+                "The user went back to this point, and the turns that followed it are gone.{files}{}",
+                report.for_model
+            );
+            let entry = Entry::of(&Rewound { turn: number })?;
+            copy.append(entry.showing(Message::user(SOURCE, told))).await.map(|_| report)
+        };
+        let (forked, report) = self.host.fork(Some(seq), in_copy).await?;
+        Ok(Commanded { draft: Some(request), text: forked.text + &report.for_person, ..forked })
     }
 
     fn named_point(&self, points: Vec<Point>, argument: &str) -> Result<(Point, Reach)> {
@@ -94,40 +127,24 @@ impl Use<'_> {
         let point = self.choose("Go back to before what?", points).await?;
         let (has_files, has_turn) = (point.checkpoint.is_some(), point.turn.is_some());
         let reaches = [
-            ("Files and conversation", Reach::Both, has_files && has_turn),
+            ("Files, variables and conversation", Reach::Both, has_files && has_turn),
             ("Files only", Reach::Files, has_files),
-            ("Conversation only", Reach::Conversation, has_turn),
+            ("Variables and conversation", Reach::Conversation, has_turn),
         ];
         let possible = reaches.into_iter().filter(|(.., is_possible)| *is_possible);
         let choices = possible.map(|(label, reach, _)| (label.to_owned(), reach)).collect();
         Ok((point, self.choose("Take back what?", choices).await?))
     }
 
-    async fn restore(
-        &self,
-        session: Handle<dyn Session>,
-        checkpoint: Option<u64>,
-    ) -> Result<Option<Vec<Change>>> {
-        let Some(checkpoint) = checkpoint else { return Ok(None) };
-        let checkpoints = self.host.launch.service::<dyn Checkpoints>().await?;
-        Ok(Some(checkpoints.restore(&session, checkpoint).await?.changes))
-    }
-
-    async fn tell_model(&self, changes: &[Change]) -> Result<()> {
-        if changes.is_empty() {
-            return Ok(());
-        }
-        let names: Vec<_> = changes.iter().take(NAMED_FILES).map(|it| it.path.as_str()).collect();
-        let count = counted(changes.len(), "file");
-        let text = format!("The user took {count} back to an earlier state: {}", names.join(", "));
+    pub(super) async fn tell_model(&self, text: String) -> Result<()> {
         let (agents, root) = (self.host.agents().await?, self.host.root()?);
-        agents.send(&root.id, Message::user("rewind", text), Delivery::Inject).await.map(drop)
+        agents.send(&root.id, Message::user(SOURCE, text), Delivery::Inject).await.map(drop)
     }
 
     /// Each request, and each earlier restore, newest first.
     async fn points(&self) -> Result<Vec<Point>> {
         let session = &self.host.root()?.session;
-        let checkpoints = match self.host.launch.ctx.optional::<dyn Checkpoints>().await? {
+        let checkpoints = match self.host.checkpoints().await? {
             Some(checkpoints) => checkpoints.list(session).await?,
             None => Vec::new(),
         };

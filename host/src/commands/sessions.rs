@@ -49,6 +49,8 @@ impl Use<'_> {
 
     pub(super) async fn fork(&self) -> Result<Commanded> {
         let _held = self.hold_idle().await?;
+        // This brings the snapshots up to date. What cannot be saved, the copy's model is told of.
+        drop(self.host.variables_before(u64::MAX).await);
         Ok(self.host.fork(None, async |_| Ok(())).await?.0)
     }
 

@@ -74,15 +74,15 @@ fn rewind_takes_back_files_and_conversation_and_can_be_undone() {
     }
     let rewind = |first: &str, second: &str| {
         terminal.enter("/rewind");
-        for option in [first, second] {
+        for option in [first, second, "Take it back"] {
             terminal.shows(&format!("❯ 1. {option}"));
             terminal.press(&["Enter"]);
         }
     };
-    rewind("Turn 2: Make it high", "Files and conversation");
+    rewind("Turn 2: Make it high", "Files, variables and conversation");
     has(
-        &terminal.rests_after("variables are not rewound"),
-        &["Restored 1 file.", "┃ Make it high\n"],
+        &terminal.rests_after("Restored 1 file."),
+        &["restore tide.txt (+1 -1)", "┃ Make it high\n"],
     );
     assert_eq!(bed.read("tide.txt"), "low");
 
@@ -93,7 +93,7 @@ fn rewind_takes_back_files_and_conversation_and_can_be_undone() {
     terminal.enter("Go on");
     terminal.shows("Three.");
     let conversation = bed.model.requests()[4].conversation();
-    has(&conversation, &["Make it low", "back to an earlier state: tide.txt"]);
+    has(&conversation, &["Make it low", "back to an earlier state", "Files taken back: tide.txt"]);
     lacks(&conversation, &["Make it high"]);
 }
 

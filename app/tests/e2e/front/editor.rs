@@ -71,6 +71,28 @@ impl Editor {
         self.response(id)
     }
 
+    /// Sends a command, gives these answers to its questions, and returns all that it showed.
+    #[track_caller]
+    pub fn command(&mut self, session: &Value, text: &str, answers: &[&str]) -> String {
+        let earlier = received(&self.process).len();
+        let (id, mut answers) = (self.prompt(session, text), answers.iter());
+        for index in earlier.. {
+            let message = self.wait(index, |_| true);
+            if message["method"] == "session/request_permission" {
+                let answer = answers.next().unwrap_or_else(|| panic!("no answer to {message}"));
+                let options = message["params"]["options"].as_array().unwrap();
+                let option = options.iter().find(|it| it["name"] == *answer).unwrap();
+                let outcome = json!({ "outcome": "selected", "optionId": option["optionId"] });
+                self.send(json!({ "id": message["id"], "result": { "outcome": outcome } }));
+            } else if message["id"] == id && message["method"].is_null() {
+                break;
+            }
+        }
+        let shown = json!(received(&self.process)[earlier..]).to_string();
+        assert_eq!(answers.next(), None, "that was not asked:\n{shown}");
+        shown
+    }
+
     pub fn updates(&self, kind: &str) -> Vec<Value> {
         let updates = received(&self.process).into_iter().map(|it| it["params"]["update"].clone());
         updates.filter(|update| update["sessionUpdate"] == kind).collect()

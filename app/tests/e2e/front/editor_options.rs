@@ -64,7 +64,8 @@ fn an_editor_can_rewind_and_fork() {
     let mut editor = Editor::start(&bed, &FLAT);
     let session = editor.open(&bed, json!([]));
     for text in ["Make it low", "Make it high", "/rewind 2", "Go on", "/fork", "In the fork"] {
-        assert_eq!(editor.turn(&session, text)["result"]["stopReason"], "end_turn", "{text}");
+        let answers: &[_] = if text == "/rewind 2" { &["Take it back"] } else { &[] };
+        has(&editor.command(&session, text, answers), &["end_turn"]);
     }
     assert_eq!(bed.read("tide"), "low\n");
     let requests = bed.model.requests();

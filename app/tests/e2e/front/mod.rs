@@ -4,7 +4,7 @@ mod automation;
 mod background;
 mod commands;
 mod conversation;
-mod editor;
+pub mod editor;
 mod editor_options;
 mod editors;
 mod exports;

@@ -89,6 +89,31 @@ fn trunks_are_only_a_cache() {
 }
 
 #[test]
+fn the_word_index_is_only_a_cache() {
+    let bed = bed();
+    let session = archived(&bed);
+    let cache = bed.session_dir(&session).join("cache");
+    let recalls = || {
+        let calls =
+            [json!({"query": "密码 verbatim"}), json!({"query": "VERBATIM", "pattern": "486"})];
+        ask(&bed, &session, &calls, &[]).iter().for_each(|it| has(it, &["1 of 1 ", NEEDLE]));
+    };
+    recalls();
+    let index = cache.join("recall-1.db");
+    let whole = fs::read(&index).unwrap();
+    for damaged in
+        [b"no database".to_vec(), [&whole[..4096], &vec![7; whole.len() - 4096]].concat()]
+    {
+        fs::write(&index, &damaged).unwrap();
+        recalls();
+        assert_ne!(fs::read(&index).unwrap(), damaged);
+    }
+    fs::remove_dir_all(&cache).unwrap();
+    fs::write(&cache, "a file in the way").unwrap();
+    recalls();
+}
+
+#[test]
 fn a_log_that_ends_anywhere_in_a_compaction_resumes_and_recalls() {
     let bed = bed();
     let session = archived(&bed);

@@ -5,9 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use dashr_sdk::checkpoints::Checkpoints;
 use dashr_sdk::prelude::Utf8PathBuf;
 use dashr_sdk::sessions::Sessions;
-use dashr_testbed::{DONE, say, script};
+use dashr_testbed::{DONE, json, say, script};
 
 use super::{SESSION, upgraded};
+use crate::front::editor::Editor;
 use crate::has;
 use crate::mounted::Mounted;
 
@@ -63,6 +64,21 @@ async fn a_checkpoint_gives_its_files_back() {
     checkpoints.export(&session, first.id, copy).await.unwrap();
     assert_eq!(bed.read("copy/chart.txt"), "The walrus's number is 48611.\n");
     mounted.close().await;
+}
+
+/// It does not say whose the changes since were, so each is asked about.
+#[test]
+fn a_checkpoint_can_be_gone_back_to() {
+    let bed = upgraded();
+    let list = bed.session_dir(SESSION).join("checkpoints/list.json");
+    bed.write(&list, bed.read(&list).replace("/srv/tides/work", bed.work.to_str().unwrap()));
+    bed.write("chart.txt", "Smudged.\n");
+    let mut editor = Editor::start(&bed, &[]);
+    editor.ask("session/resume", json!({ "sessionId": SESSION, "cwd": bed.work }));
+    let answers = ["Take it back", "Take back their changes too"];
+    editor.command(&json!(SESSION), "/rewind 1 files", &answers);
+    assert_eq!(bed.read("chart.txt"), "The walrus's number is 48611.\n");
+    editor.close();
 }
 
 #[test]

@@ -39,11 +39,11 @@ fn write(path: impl Into<Value>, content: &str) -> Reply {
 
 /// Runs a script outside the sandbox, and returns what it prints.
 #[track_caller]
-fn prepare(bed: &Bed, script: &str) -> String {
+pub fn prepare(bed: &Bed, script: &str) -> String {
     bed.spawn(bed.program("bash").args(["-ec", script])).wait().exits(0).stdout
 }
 
-const NEW_REPOSITORY: &str =
+pub const NEW_REPOSITORY: &str =
     "git init -q .; git config user.name T; git config user.email t@example.com";
 const NO_VIEW: [&str; 2] = ["--set", "sandbox.private_view=false"];
 
