@@ -10,6 +10,7 @@ mod peers;
 mod remote;
 mod sandbox;
 mod sidecar;
+mod state;
 mod workbench;
 
 use std::path::PathBuf;
@@ -71,6 +72,7 @@ pub fn run(args: Args) -> Result<()> {
         remote::ALL,
         models::ALL,
         sandbox::ALL,
+        state::ALL,
         distro::ALL,
         sidecar::ALL,
         workbench::ALL,

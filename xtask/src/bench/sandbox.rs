@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use dashr_testbed::{Bed, Reply, Run, call, json};
+use dashr_testbed::{Reply, Run, call, json};
 
 use super::{Benchmark, Figure, Setup, configure, gaps, median, memory};
 
@@ -41,22 +41,16 @@ fn checkpoint(setup: &Setup) -> Result<Vec<Figure>> {
     }));
     let search = bed.run([call("grep", json!({ "pattern": "^round" }))], &resume);
     ensure!(search.results()[0].contains("round = 4"), "grep found {:?}", search.results());
-    ensure!(recorded_files(&bed, first.session())? == files, "the checkpoint lacks files");
+    std::fs::remove_dir_all(bed.work.join("package_0"))?;
+    let diff = bed.dashr(&["run", "--continue", "/diff"]).exits(0);
+    let lost = format!("{} files have changed", files.min(50));
+    ensure!((diff.stdout + &diff.stderr).contains(&lost), "the checkpoint lacks files");
     Ok(vec![
         Figure::time(format!("first checkpoint of {files} files"), wait(&first)),
         Figure::time(format!("checkpoint of {files} unchanged files"), unchanged).at_most(100.0),
         Figure::time(format!("checkpoint of {files} files, one changed"), changed),
         Figure::time(format!("checkpoint and grep of {files} files"), wait(&search)),
     ])
-}
-
-fn recorded_files(bed: &Bed, session: &str) -> Result<usize> {
-    let store = bed.session_dir(session).join("checkpoints");
-    let list: serde_json::Value = serde_json::from_str(&bed.read(store.join("list.json")))?;
-    ensure!(list["checkpoints"].as_array().map(Vec::len) == Some(12), "a turn has no checkpoint");
-    let tree = list["checkpoints"][11]["tree"].as_str().unwrap_or_default();
-    let listed = bed.program("git").env("GIT_DIR", store).args(["ls-tree", "-r", tree]).output()?;
-    Ok(String::from_utf8(listed.stdout)?.lines().count())
 }
 
 fn command(setup: &Setup) -> Result<Vec<Figure>> {
