@@ -1,6 +1,8 @@
 //! An agent's kernel as its model knows it: it outlasts each process, through the snapshot.
 
+mod history;
 mod saving;
+mod undoing;
 
 use std::collections::BTreeSet;
 
@@ -9,11 +11,12 @@ use dashr_sdk::prelude::*;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedMutexGuard};
 
+use self::undoing::Cells;
 use crate::inventory::{self, Inventory};
 use crate::kernel::Kernel;
 use crate::pool::Pool;
 use crate::restore::{self, Restored};
-use crate::store::{Entry, Store};
+use crate::store::{Entry, Span, Store};
 use crate::unsaved::Unsaved;
 
 const ALSO_GONE: &str = "Running tasks, changes to `os.environ` and temporary files are gone.";
@@ -27,6 +30,8 @@ pub struct AgentKernel {
     pub closed: Cancel,
     /// Held for a cell, and for any change of kernel.
     turn: Arc<tokio::sync::Mutex<()>>,
+    /// Read by each point that is being written.
+    pins: Arc<tokio::sync::RwLock<()>>,
     changed: Notify,
 }
 
@@ -55,6 +60,11 @@ pub struct State {
     pub failure: Option<Error>,
     /// Fires when an idle child gets work again.
     pub idle: Cancel,
+    /// What it takes to show and to undo the last cells.
+    pub recent: Cells,
+    /// A root's latest changes, and whether a point ends them.
+    span: Option<Span>,
+    is_pinned: bool,
     /// What a resume would be told now.
     on_disk: Unsaved,
     has_warned: bool,
@@ -62,35 +72,47 @@ pub struct State {
 
 impl AgentKernel {
     pub fn new(pool: &Arc<Pool>, agent: &Agent) -> Arc<Self> {
-        let (store, fault) = Store::open(agent.folder.join("kernel"));
-        let inventory = Inventory::of(&store.manifest());
-        let unsaved = Unsaved::read(&agent.folder);
-        let note = match fault {
-            Some(fault) => Some(format!("The kernel has none of its earlier variables: {fault}.")),
-            None if store.manifest().variables.is_empty() && unsaved.cells == 0 => None,
-            None => Some(format!(
-                "The kernel has been restarted from its last snapshot.\n{}\n{}",
-                inventory.describe(),
-                [unsaved.sentences(), vec![ALSO_GONE.into()]].concat().join(" ")
-            )),
-        };
-        let names = inventory.back.into_iter().collect();
+        let (store, fault) = Store::open(agent.folder.join("kernel"), &pool.chunks);
+        let on_disk = Unsaved::read(&agent.folder);
         let agent_kernel = Arc::new(Self {
             agent: agent.clone(),
             pool: pool.clone(),
             store,
-            state: Mutex::new(State {
-                names,
-                notes_for_turn: Vec::from_iter(note),
-                on_disk: unsaved,
-                ..State::default()
-            }),
+            state: Mutex::new(State { on_disk, ..State::default() }),
             closed: Cancel::new(),
             turn: Arc::default(),
+            pins: Arc::default(),
             changed: Notify::new(),
         });
+        agent_kernel.begin_from_snapshot(on_disk, None);
+        if let Some(fault) = fault {
+            let note = format!("The kernel has none of its earlier variables: {fault}.");
+            agent_kernel.state.lock().notes_for_turn = vec![note];
+        }
         agent_kernel.in_background(Self::keep_saved);
         agent_kernel
+    }
+
+    /// Has the model told what the snapshot holds.
+    fn begin_from_snapshot(&self, unsaved: Unsaved, caveat: Option<&str>) {
+        let manifest = self.store.manifest();
+        let inventory = Inventory::of(&manifest);
+        let mut remarks = unsaved.sentences();
+        remarks.extend(caveat.map(|it| format!("Beware: {it}.")));
+        remarks.push(ALSO_GONE.into());
+        let is_news = !manifest.variables.is_empty() || unsaved.cells > 0 || caveat.is_some();
+        let note = format!(
+            "The kernel has been restarted from its last snapshot.\n{}\n{}",
+            inventory.describe(),
+            remarks.join(" ")
+        );
+        let last = manifest.span.as_ref().map(|span| span.last);
+        let mut state = self.state.lock();
+        state.notes_for_turn = Vec::from_iter(is_news.then_some(note));
+        state.names = inventory.back.into_iter().collect();
+        state.span = manifest.span.clone();
+        state.is_pinned = last.is_some_and(|it| self.store.has_point(it));
+        state.recent.forgotten = last.unwrap_or_default();
     }
 
     /// Runs a task until it ends or the agent stops.
@@ -123,7 +145,7 @@ impl AgentKernel {
                 self.state.lock().notes_for_cell.push(note);
             }
             Some(kernel) => {
-                let Some(why) = self.pool.source.why_outdated(&kernel).await else {
+                let Some(why) = self.pool.source.why_outdated(&self.agent, &kernel).await else {
                     return Ok(kernel);
                 };
                 self.release(turn, why).await;
@@ -149,6 +171,7 @@ impl AgentKernel {
 
     /// Saves and stops the kernel. The next cell starts another.
     pub async fn release(&self, _: &Turn, because: &'static str) {
+        self.state.lock().recent.forget(0);
         let Some(kernel) = self.running() else { return };
         let (runs_on, has_run) = {
             let state = self.state.lock();
@@ -172,6 +195,7 @@ impl AgentKernel {
     /// Takes the last snapshot, and ends the kernel for good.
     pub async fn close(&self) {
         // One that is under way would otherwise be thrown away, and begun again.
+        drop(self.pins.write().await);
         let writing = self.store.writing.lock().await;
         self.closed.cancel();
         drop(writing);

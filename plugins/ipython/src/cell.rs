@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use dashr_sdk::Tap;
-use dashr_sdk::kernels::{Cell, Displayed, Executed, Raised, Rich};
+use dashr_sdk::kernels::{Cell, Displayed, Executed, Raised, Rich, Variable};
 use dashr_sdk::prelude::*;
 use nix::sys::signal::Signal;
 
@@ -42,6 +42,8 @@ struct Report {
     restart: Option<String>,
     /// Absent if they are the same as before.
     names: Option<BTreeSet<String>>,
+    /// Present if they were asked for.
+    variables: Option<Vec<Variable>>,
 }
 
 impl AgentKernel {
@@ -49,12 +51,13 @@ impl AgentKernel {
         let turn = cell.cancel.run(self.turn()).await?;
         let kernel = cell.cancel.run(self.ready(&turn)).await?;
         let kernel = kernel.inspect_err(|error| self.state.lock().failure = Some(error.clone()))?;
+        let is_watched = self.before_cell(&kernel).await?;
         if let Some(on_start) = &cell.on_start {
             on_start.call(()).await?;
         }
         let source = format!("cell:{}", self.agent.id);
         kernel.output.show_on(Tap::new(&self.pool.ctx, &self.agent, &source, ""));
-        let outcome = self.execute(&kernel, &cell).await;
+        let outcome = self.execute(&kernel, &cell, is_watched).await;
         let last_words = match cell.cancel.is_cancelled() {
             true => kernel.calls.last_words().await,
             false => Vec::new(),
@@ -71,6 +74,7 @@ impl AgentKernel {
                         Err(error) => parts.push(format!("[an image is left out: {error}]")),
                     }
                 }
+                self.after_cell(&kernel, report.variables, report.runs_on);
                 self.note_cell(report.runs_on, report.names);
                 let raised = report.raised.filter(|_| is_error);
                 if !cell.call_id.is_empty() && (raised.is_some() || !report.values.is_empty()) {
@@ -114,10 +118,16 @@ impl AgentKernel {
     }
 
     /// The kernel's reply, or why there will be none.
-    async fn execute(&self, kernel: &Kernel, cell: &Cell) -> Result<Reply, &'static str> {
+    async fn execute(
+        &self,
+        kernel: &Kernel,
+        cell: &Cell,
+        is_watched: bool,
+    ) -> Result<Reply, &'static str> {
         let running = async {
             let AgentKernel { pool, agent, .. } = self;
-            let mut changes = json!({ "importPath": pool.import_path(agent, kernel).await });
+            let import_path = pool.import_path(agent, kernel).await;
+            let mut changes = json!({ "importPath": import_path, "describe": is_watched });
             if let Some(functions) = kernel.calls.begin_cell(&cell.call_id, cell.functions.clone())
             {
                 changes["functions"] = functions;

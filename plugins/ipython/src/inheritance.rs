@@ -4,14 +4,16 @@ use std::time::Duration;
 
 use dashr_sdk::kernels::Forked;
 use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Entrance;
 use dashr_sdk::text;
 use tempfile::TempDir;
 
 use crate::agent_kernel::AgentKernel;
 use crate::inventory::{self, Inventory};
 use crate::kernel::Kernel;
+use crate::restore;
 use crate::store::Store;
-use crate::writer::Job;
+use crate::writer::{Job, Origin};
 
 /// A parent that computes without awaiting does not see the request.
 const FORK_LIMIT: Duration = Duration::from_secs(15);
@@ -23,12 +25,13 @@ pub struct Copied {
 }
 
 pub async fn fork(parent: Arc<AgentKernel>, child: Arc<AgentKernel>) -> Result<Forked> {
+    let entrance = child.pool.source.entrance(&child.agent).await?;
     let _turn = child.turn().await;
     let writing = child.store.writing.clone().lock_owned().await;
     let refusal = match parent.running() {
         // Its snapshot is then all that the parent has.
         None => None,
-        Some(origin) => match fork_live(&origin, &child).await {
+        Some(origin) => match fork_live(&origin, &child, entrance.as_ref()).await {
             Ok(kernel) => {
                 inherit_live(&parent, &child, kernel);
                 // The child then need not write out again what it leaves unchanged. If this
@@ -65,10 +68,10 @@ pub async fn copy(agent_kernel: &AgentKernel, names: &[String]) -> Result<Copied
     let folder =
         tempfile::Builder::new().prefix("copies-").tempdir_in(&agent_kernel.agent.folder)?;
     let path = Utf8PathBuf::try_from(folder.path().to_owned()).map_err(|it| it.into_io_error())?;
-    let (store, _) = Store::open(path);
+    let (store, _) = Store::open(path, &agent_kernel.pool.chunks);
     let max_bytes = agent_kernel.pool.limits.max_variable_bytes;
-    let job = Job { kernel: &kernel, store: &store, names: Some(names), max_bytes };
-    let mut manifest = job.run().await?;
+    let job = Job { origin: Origin::Kernel(&kernel), store: &store, names: Some(names), max_bytes };
+    let mut manifest = job.run(None).await?;
     for name in names {
         let shown = text::clip(name, 80);
         let Some(entry) = manifest.variables.iter().find(|entry| entry.name() == name) else {
@@ -94,11 +97,14 @@ pub async fn copy(agent_kernel: &AgentKernel, names: &[String]) -> Result<Copied
 
 impl Copied {
     pub async fn give(&self, agent_kernel: &AgentKernel) -> Result<()> {
+        let is_new = agent_kernel.agent.parent.is_some()
+            && agent_kernel.running().is_none()
+            && agent_kernel.store.manifest().variables.is_empty();
+        if !is_new {
+            return self.load_into(agent_kernel).await;
+        }
         let (_turn, _writing) =
             (agent_kernel.turn().await, agent_kernel.store.writing.lock().await);
-        if agent_kernel.running().is_some() {
-            return Err(Code::Failed.error("copies must be given before the agent's first cell"));
-        }
         agent_kernel.store.adopt(&self.store).await?;
         let manifest = self.store.manifest();
         let described = manifest.variables.iter().map(|entry| {
@@ -114,10 +120,40 @@ impl Copied {
         }
         Ok(())
     }
+
+    /// Puts them among the variables of a kernel, whose cell may be the one that asks for this.
+    async fn load_into(&self, agent_kernel: &AgentKernel) -> Result<()> {
+        let idle = agent_kernel.turn_if_idle();
+        let kernel = match (&idle, agent_kernel.running()) {
+            (Some(turn), _) => agent_kernel.ready(turn).await?,
+            (None, Some(kernel)) => kernel,
+            (None, None) => agent_kernel.ready(&agent_kernel.turn().await).await?,
+        };
+        if idle.is_some() {
+            agent_kernel.mark(agent_kernel.position().await? + 1);
+        }
+        let mut outcome = Ok(());
+        for entry in &self.store.manifest().variables {
+            if let Err(error) = restore::load(&kernel, &self.store, entry).await {
+                outcome = Err(error.context(format!("`{}` could not be loaded", entry.name())));
+                break;
+            }
+            agent_kernel.state.lock().names.insert(entry.name().to_owned());
+        }
+        if idle.is_some() {
+            let runs_on = agent_kernel.state.lock().runs_on;
+            agent_kernel.note_cell(runs_on, None);
+        }
+        outcome
+    }
 }
 
-async fn fork_live(origin: &Kernel, child: &AgentKernel) -> Result<Arc<Kernel>> {
-    let forking = origin.fork(&child.agent);
+async fn fork_live(
+    origin: &Kernel,
+    child: &AgentKernel,
+    entrance: Option<&Entrance>,
+) -> Result<Arc<Kernel>> {
+    let forking = origin.fork(&child.agent, entrance);
     let late = |_| Code::Unavailable.error("the parent's kernel did not fork in time");
     tokio::time::timeout(FORK_LIMIT, forking).await.map_err(late)?
 }

@@ -43,6 +43,11 @@ impl Inventory {
         format!("Restored: {back}.{lost}")
     }
 
+    /// Each variable that is lost, with the reason.
+    pub fn losses(&self) -> Vec<String> {
+        self.lost.iter().map(|(name, reason)| format!("{name} ({reason})")).collect()
+    }
+
     pub fn describe_lost(&self) -> Option<String> {
         let explained = self.lost.iter().enumerate().map(|(index, (name, reason))| {
             if index < MAX_REASONS { format!("{name} ({reason})") } else { name.clone() }

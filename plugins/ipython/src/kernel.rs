@@ -1,11 +1,12 @@
 //! One kernel process.
 
-use std::collections::HashMap;
+use std::fs::File;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
 use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Entrance;
 use dashr_sdk::{CancelGuard, text};
 use nix::sys::signal::{self, Signal};
 use nix::unistd::Pid;
@@ -16,10 +17,12 @@ use uuid::Uuid;
 
 use crate::calls::Calls;
 use crate::jupyter::Shell;
+use crate::keepsake::Keepsake;
 use crate::link::{self, Frames, Link};
 use crate::output::{Output, short_id};
 use crate::remote::Worker;
 use crate::template::{Forker, Role, Template, socket_pair};
+use crate::writer::Experience;
 
 /// How long a kernel may take to flush its files and exit.
 const EXIT_LIMIT: Duration = Duration::from_secs(1);
@@ -32,8 +35,9 @@ pub struct Kernel {
     /// The directory that a kernel starts in, on its own machine.
     pub home: Utf8PathBuf,
     pub process: Process,
-    /// How often saving a value has crashed, by its address in the kernel.
-    pub crashes: Mutex<HashMap<u64, u32>>,
+    pub experience: Mutex<Experience>,
+    /// Its variables since its last cell, ready for the undoing of the next.
+    pub keepsake: Mutex<Option<Keepsake>>,
     _tasks: CancelGuard,
 }
 
@@ -45,6 +49,8 @@ pub enum Process {
         forker: Forker,
         /// What it descends from, and so what confines it.
         template: Arc<Template>,
+        /// The copy of the workspace that it works in.
+        copy: Option<u64>,
     },
     Remote(Worker),
 }
@@ -61,17 +67,22 @@ impl Kernel {
         origin: &Forker,
         template: &Arc<Template>,
         home: &Utf8Path,
+        entrance: Option<&Entrance>,
     ) -> Result<Arc<Self>> {
         let (link, their_link) = socket_pair()?;
         let (forker, their_forker) = Forker::pair()?;
         let (output, their_output) = Output::new(agent.folder.join("spill"))?;
-        let theirs = [their_link, their_forker, their_output];
-        origin.request(Role::Kernel, &theirs.each_ref().map(AsFd::as_fd))?;
+        let mut theirs = vec![their_link, their_forker, their_output];
+        for namespace in entrance.iter().flat_map(|it| &it.namespaces) {
+            theirs.push(File::open(namespace)?.into());
+        }
+        origin.request(Role::Kernel, &theirs.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
         drop(theirs);
 
         // The key goes to this kernel alone, and is never on disk or in the template.
         let (key, socket) = (Uuid::new_v4().to_string(), format!("kernel-{}", short_id()));
-        let settings = json!({ "key": key, "folder": template.scratch, "socket": socket });
+        let settings =
+            json!({ "key": key, "folder": template.scratch, "socket": socket, "workspace": home });
         let mut frames = link::frames(link);
         // A refusal may have closed the socket already, and can still be read.
         drop(link::send(&mut frames, &settings).await);
@@ -90,7 +101,8 @@ impl Kernel {
         // With its name gone, nothing else can connect.
         std::fs::remove_file(&path)?;
 
-        let process = Process::Local { pid, shell, forker, template: template.clone() };
+        let (template, copy) = (template.clone(), entrance.map(|it| it.id));
+        let process = Process::Local { pid, shell, forker, template, copy };
         Ok(Self::new(Calls::new(agent.clone(), None), frames, output, home.to_owned(), process))
     }
 
@@ -105,8 +117,8 @@ impl Kernel {
         let ((link, serving), tasks) = (Link::new(frames, calls.clone()), Cancel::new());
         spawn_until(&tasks, serving);
         spawn_until(&tasks, output.clone().pump());
-        let (crashes, _tasks) = (Mutex::default(), tasks.guard());
-        Arc::new(Self { link, calls, output, home, process, crashes, _tasks })
+        let ((experience, keepsake), _tasks) = (Default::default(), tasks.guard());
+        Arc::new(Self { link, calls, output, home, process, experience, keepsake, _tasks })
     }
 
     /// Runs code, and returns the content of its reply. This may never end if the kernel dies.
@@ -118,20 +130,24 @@ impl Kernel {
     }
 
     /// A live copy, for a child agent.
-    pub async fn fork(&self, child: &Agent) -> Result<Arc<Self>> {
-        let Process::Local { forker, template, .. } = &self.process else {
+    pub async fn fork(&self, child: &Agent, entrance: Option<&Entrance>) -> Result<Arc<Self>> {
+        let Process::Local { forker, template, copy, .. } = &self.process else {
             return Err(Code::Unavailable.error("the kernel is on a Jupyter Server"));
         };
-        Self::start(child, forker, template, &self.home).await
+        if entrance.is_some_and(|it| it.namespaces.is_empty() && Some(it.id) != *copy) {
+            let reason = "with no namespaces, a running process cannot move to another workspace";
+            return Err(Code::Unavailable.error(reason));
+        }
+        let fork = Self::start(child, forker, template, &self.home, entrance).await?;
+        let experience = self.experience.lock().clone();
+        *fork.experience.lock() = experience;
+        Ok(fork)
     }
 
     /// A socket to a new snapshot writer.
     pub fn fork_writer(&self) -> std::io::Result<UnixStream> {
         match &self.process {
-            Process::Local { forker, .. } => {
-                let (ours, theirs) = socket_pair()?;
-                forker.request(Role::Writer, &[theirs.as_fd()]).map(|()| ours)
-            }
+            Process::Local { forker, .. } => forker.writer(),
             Process::Remote(worker) => worker.fork_writer(),
         }
     }
@@ -141,14 +157,6 @@ impl Kernel {
         match &self.process {
             Process::Local { .. } => folder,
             Process::Remote(worker) => worker.mirror(folder).await,
-        }
-    }
-
-    /// What it descends from, if it is on this machine.
-    pub fn template(&self) -> Option<&Template> {
-        match &self.process {
-            Process::Local { template, .. } => Some(template),
-            Process::Remote(_) => None,
         }
     }
 

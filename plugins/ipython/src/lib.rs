@@ -12,12 +12,14 @@
 mod agent_kernel;
 mod calls;
 mod cell;
+mod changes;
 mod environment;
 mod images;
 mod inheritance;
 mod installer;
 mod inventory;
 mod jupyter;
+mod keepsake;
 mod kernel;
 mod lifecycle;
 mod link;
@@ -46,6 +48,8 @@ use crate::pool::{Limits, Pool, Source};
 /// ipykernel and IPython, so it works with exactly these.
 pub const PINNED_PACKAGES: &str = include_str!("../requirements.txt");
 
+const MAX_HISTORY_BYTES: u64 = 8 << 30;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
@@ -56,6 +60,10 @@ struct Config {
     packages: Vec<String>,
     /// The most bytes that one variable may take in a snapshot.
     max_variable_bytes: u64,
+    /// The most bytes that a session keeps of its earlier turns' variables. The oldest go first.
+    max_history_bytes: u64,
+    /// How many cells `/undo` can take back. Each holds on to the memory that it freed or changed.
+    undo_cells: usize,
     /// How many seconds a child agent that has finished keeps its kernel.
     idle_seconds: u64,
 }
@@ -66,6 +74,8 @@ impl Default for Config {
             environment: project::AUTO.into(),
             packages: Vec::new(),
             max_variable_bytes: 1 << 30,
+            max_history_bytes: MAX_HISTORY_BYTES,
+            undo_cells: 10,
             idle_seconds: 2,
         }
     }
@@ -79,13 +89,15 @@ impl Default for Config {
     smoke = include_str!("../smoke.yml")
 )]
 async fn ipython(ctx: Context, config: Config) -> Result<()> {
-    let Config { environment, packages, max_variable_bytes, idle_seconds } = config;
-    let local = local::Local::new(&ctx, &environment, packages).await?;
-    provide(&ctx, Limits { max_variable_bytes, idle_seconds }, local).await
+    let Config { max_variable_bytes, max_history_bytes, undo_cells, idle_seconds, .. } = config;
+    let limits = Limits { max_variable_bytes, max_history_bytes, undo_cells, idle_seconds };
+    let local = local::Local::new(&ctx, &config.environment, config.packages).await?;
+    provide(&ctx, limits, local).await
 }
 
 async fn provide(ctx: &Context, limits: Limits, source: impl Source + 'static) -> Result<()> {
-    let provider = service::Provider::new(Pool::new(ctx, limits, source));
+    let paths = ctx.service::<dyn Host>().await?.paths().await?;
+    let provider = service::Provider::new(Pool::new(ctx, limits, paths, source));
     lifecycle::follow(ctx, &provider).await?;
     ctx.provide::<dyn Kernels>(Arc::new(provider)).await?;
     Ok(())

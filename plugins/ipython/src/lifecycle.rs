@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use dashr_sdk::agents::events::{Settled, Started, Step, TurnStarted};
+use dashr_sdk::agents::events::{Settled, Started, Step, TurnEnded, TurnStarted};
 use dashr_sdk::agents::{Agents, Delivery};
 use dashr_sdk::llm::Reply;
 use dashr_sdk::message::Message;
@@ -24,6 +24,7 @@ pub async fn follow(ctx: &Context, provider: &Provider) -> Result<()> {
     ctx.defer("kernels", close_all(provider.clone(), closers.clone())).await?;
     ctx.on((provider.clone(), closers), started).await?;
     ctx.on(provider.clone(), turn_started).await?;
+    ctx.on(provider.clone(), turn_ended).await?;
     ctx.wrap(provider.clone(), step).await?;
     ctx.on(provider.clone(), settled).await?;
     ctx.on(provider.clone(), policy_changed).await?;
@@ -35,6 +36,7 @@ pub async fn follow(ctx: &Context, provider: &Provider) -> Result<()> {
 }
 
 async fn started((provider, closers): (Provider, Closers), event: Started) -> Result<()> {
+    let root = event.agent.parent.is_none().then(|| provider.of(&event.agent));
     let (id, listed) = (event.agent.id, closers.clone());
     let key = id.clone();
     let close = async move {
@@ -44,7 +46,10 @@ async fn started((provider, closers): (Provider, Closers), event: Started) -> Re
     };
     let closer = event.ctx.defer("kernel", close).await?;
     closers.lock().insert(key, closer);
-    Ok(())
+    match root {
+        Some(root) => root.follow_log().await,
+        None => Ok(()),
+    }
 }
 
 async fn close_all(provider: Provider, closers: Closers) -> Result<()> {
@@ -60,6 +65,8 @@ async fn close_all(provider: Provider, closers: Closers) -> Result<()> {
 
 async fn turn_started(provider: Provider, event: TurnStarted) -> Result<()> {
     let (agent_kernel, ctx) = (provider.of(&event.agent), &provider.pool.ctx);
+    // The person may have run cells since the last turn, or that turn may have had no end.
+    agent_kernel.pin();
     let notes = {
         let mut state = agent_kernel.state.lock();
         state.idle.cancel();
@@ -75,6 +82,11 @@ async fn turn_started(provider: Provider, event: TurnStarted) -> Result<()> {
         agents.send(&event.agent.id, message, Delivery::Inject).await?;
         agent_kernel.record_unsaved();
     }
+    Ok(())
+}
+
+async fn turn_ended(provider: Provider, event: TurnEnded) -> Result<()> {
+    provider.of(&event.agent).pin();
     Ok(())
 }
 
@@ -120,8 +132,10 @@ async fn policy_changed(provider: Provider, _: PolicyChanged) -> Result<()> {
     for agent_kernel in provider.all() {
         agent_kernel.in_background(|agent_kernel| async move {
             let turn = agent_kernel.turn().await;
+            agent_kernel.state.lock().recent.forget(0);
             if let Some(kernel) = agent_kernel.running()
-                && let Some(why) = agent_kernel.pool.source.why_outdated(&kernel).await
+                && let Some(why) =
+                    agent_kernel.pool.source.why_outdated(&agent_kernel.agent, &kernel).await
             {
                 agent_kernel.release(&turn, why).await;
             }

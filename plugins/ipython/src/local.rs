@@ -8,13 +8,13 @@ use dashr_sdk::agents::Agent;
 use dashr_sdk::host::Host;
 use dashr_sdk::kernels::Finding;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::Sandbox;
+use dashr_sdk::sandbox::{self, Entrance, Sandbox};
 use tokio::sync::Semaphore;
 
 use self::briefing::Briefing;
 use crate::environment::{Environment, Ready};
 use crate::installer::Installer;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Process};
 use crate::pool::Source;
 use crate::project::{Choice, Project, Runnable};
 use crate::python::Trusted;
@@ -25,6 +25,7 @@ const START_LIMIT: Duration = Duration::from_secs(60);
 const STARTS_PER_CORE: usize = 2;
 const POLICY_CHANGED: &str = "The kernel was restarted, as the sandbox's policy changed.";
 const ENVIRONMENT_CHANGED: &str = "The kernel was restarted, as its Python environment changed.";
+const COPY_CHANGED: &str = "The kernel was restarted, as your copy of the workspace was made anew.";
 
 pub struct Local {
     workspace: Utf8PathBuf,
@@ -108,13 +109,30 @@ impl Local {
         }
     }
 
-    async fn fork(&self, agent: &Agent, template: &Arc<Template>) -> Result<Arc<Kernel>> {
+    /// A template for one agent, whose copy of the workspace no running process can move into.
+    async fn start_template_for(&self, agent: &Agent) -> Result<Arc<Template>> {
+        let (mut own, project) = (self.environment.ready().await?, self.template(None).await?);
+        let project = project.project.as_ref();
+        if let Some(project) = project {
+            own.packages = self.environment.fetch_for(project.python.minor()).await?;
+        }
+        let sandbox = sandbox::of(&self.sandbox, &agent.scope).await?;
+        Template::start(&*sandbox, &own, project).await.map(Arc::new)
+    }
+
+    async fn fork(
+        &self,
+        agent: &Agent,
+        template: &Arc<Template>,
+        entrance: Option<&Entrance>,
+    ) -> Result<Arc<Kernel>> {
         let starts = self.starts.get_or_init(|| {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
             Semaphore::new(cores * STARTS_PER_CORE)
         });
         let _turn = starts.acquire().await;
-        let starting = Kernel::start(agent, &template.forker, template, &self.workspace);
+        let home = entrance.map_or(&self.workspace, |it| &it.workspace);
+        let starting = Kernel::start(agent, &template.forker, template, home, entrance);
         let late = |_| Code::Failed.error("the kernel did not start in time; is the machine busy?");
         tokio::time::timeout(START_LIMIT, starting).await.map_err(late)?
     }
@@ -125,10 +143,22 @@ impl Source for Local {
     /// A template that has died is replaced.
     async fn start_kernel(&self, agent: &Agent) -> Result<Arc<Kernel>> {
         self.project.choice(Some(agent)).await?;
+        let entrance = self.entrance(agent).await?;
+        let entrance = entrance.as_ref();
+        if entrance.is_some_and(|it| it.namespaces.is_empty()) {
+            return self.fork(agent, &self.start_template_for(agent).await?, entrance).await;
+        }
         let template = self.template(None).await?;
-        match self.fork(agent, &template).await {
+        match self.fork(agent, &template, entrance).await {
             Ok(kernel) => Ok(kernel),
-            Err(_) => self.fork(agent, &self.template(Some(&template)).await?).await,
+            Err(_) => self.fork(agent, &self.template(Some(&template)).await?, entrance).await,
+        }
+    }
+
+    async fn entrance(&self, agent: &Agent) -> Result<Option<Entrance>> {
+        match sandbox::of(&self.sandbox, &agent.scope).await?.entrance().await {
+            Err(error) if matches!(error.code, Code::NotFound | Code::Unavailable) => Ok(None),
+            entrance => entrance.map(Some),
         }
     }
 
@@ -147,8 +177,14 @@ impl Source for Local {
         }
     }
 
-    async fn why_outdated(&self, kernel: &Kernel) -> Option<&'static str> {
-        self.change_since(kernel.template()?).await.unwrap_or(Some(POLICY_CHANGED))
+    async fn why_outdated(&self, agent: &Agent, kernel: &Kernel) -> Option<&'static str> {
+        let Process::Local { template, copy, .. } = &kernel.process else { return None };
+        let change = self.change_since(template).await.unwrap_or(Some(POLICY_CHANGED));
+        if change.is_some() || copy.is_none() {
+            return change;
+        }
+        let present = self.entrance(agent).await.ok().flatten();
+        (present.map(|it| it.id) != *copy).then_some(COPY_CHANGED)
     }
 
     async fn switch_environment(&self, place: &str) -> Result<()> {

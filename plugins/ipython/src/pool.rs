@@ -2,8 +2,10 @@
 
 use dashr_sdk::Table;
 use dashr_sdk::agents::Agent;
+use dashr_sdk::host::Paths;
 use dashr_sdk::kernels::{Finding, Help};
 use dashr_sdk::prelude::*;
+use dashr_sdk::sandbox::Entrance;
 
 use crate::kernel::Kernel;
 
@@ -11,12 +13,17 @@ pub struct Pool {
     pub ctx: Context,
     pub limits: Limits,
     pub source: Box<dyn Source>,
+    pub workspace: Utf8PathBuf,
+    /// The folder through which the snapshots of all sessions share their chunks.
+    pub chunks: Utf8PathBuf,
     pub import_path: Table<Utf8PathBuf>,
     pub help: Table<Arc<Help>>,
 }
 
 pub struct Limits {
     pub max_variable_bytes: u64,
+    pub max_history_bytes: u64,
+    pub undo_cells: usize,
     pub idle_seconds: u64,
 }
 
@@ -29,6 +36,11 @@ pub trait Source: Send + Sync {
     /// Fails quickly if it is plain that the agent can have no kernel.
     async fn check(&self, agent: &Agent) -> Result<()>;
 
+    /// The way into the agent's copy of the workspace, if its cells are to run in one.
+    async fn entrance(&self, _: &Agent) -> Result<Option<Entrance>> {
+        Ok(None)
+    }
+
     /// Does the slow work that all kernels share.
     async fn warm_up(&self) -> Result<()> {
         Ok(())
@@ -38,7 +50,7 @@ pub trait Source: Send + Sync {
     fn forget_failure(&self) {}
 
     /// How a kernel differs from one that started now, in a sentence for its model.
-    async fn why_outdated(&self, _: &Kernel) -> Option<&'static str> {
+    async fn why_outdated(&self, _: &Agent, _: &Kernel) -> Option<&'static str> {
         None
     }
 
@@ -61,9 +73,16 @@ pub trait Source: Send + Sync {
 }
 
 impl Pool {
-    pub fn new(ctx: &Context, limits: Limits, source: impl Source + 'static) -> Arc<Self> {
+    pub fn new(
+        ctx: &Context,
+        limits: Limits,
+        paths: Paths,
+        source: impl Source + 'static,
+    ) -> Arc<Self> {
         let (source, import_path) = (Box::new(source), Table::new("import path"));
-        Arc::new(Self { ctx: ctx.clone(), limits, source, import_path, help: Table::new("help") })
+        let (chunks, help) = (paths.home.join("chunks"), Table::new("help"));
+        let workspace = paths.workspace;
+        Arc::new(Self { ctx: ctx.clone(), limits, source, workspace, chunks, import_path, help })
     }
 
     /// The folders that an agent's cells import from, as its kernel knows them.

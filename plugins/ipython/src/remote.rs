@@ -70,7 +70,11 @@ fn default<const VALUE: u64>() -> u64 {
     smoke = include_str!("remote/smoke.yml")
 )]
 async fn jupyter(ctx: Context, config: Config) -> Result<()> {
-    let limits =
-        Limits { max_variable_bytes: config.max_variable_bytes, idle_seconds: config.idle_seconds };
+    let limits = Limits {
+        max_variable_bytes: config.max_variable_bytes,
+        max_history_bytes: crate::MAX_HISTORY_BYTES,
+        undo_cells: 0,
+        idle_seconds: config.idle_seconds,
+    };
     crate::provide(&ctx, limits, servers::Servers::new(&ctx, config).await?).await
 }

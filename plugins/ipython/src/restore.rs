@@ -7,7 +7,7 @@ use dashr_sdk::prelude::*;
 
 use crate::kernel::{Kernel, Process};
 use crate::pool::Pool;
-use crate::store::{Entry, Manifest, Store};
+use crate::store::{Entry, Manifest, Place, Store};
 
 const LOAD_LIMIT: Duration = Duration::from_secs(120);
 /// After this many variables have each ended a kernel, the next one starts with none.
@@ -29,7 +29,7 @@ pub async fn start(pool: &Pool, agent: &Agent, store: &Store) -> Result<Restored
         let (mut failed, mut lost_cwd) = (crashed.clone(), None);
         if *manifest != Manifest::default() {
             let import_path = pool.import_path(agent, &kernel).await;
-            let place = json!({ "place": manifest.place, "importPath": import_path });
+            let place = json!({ "place": moved(&manifest.place, &pool.workspace, &kernel), "importPath": import_path });
             let returned = tokio::time::timeout(LOAD_LIMIT, kernel.link.ask("place", place)).await;
             lost_cwd = returned.ok().and_then(Result::ok).flatten();
         }
@@ -39,12 +39,15 @@ pub async fn start(pool: &Pool, agent: &Agent, store: &Store) -> Result<Restored
         for entry in loadable.collect::<Vec<_>>() {
             if crashed.len() == MAX_CRASHES {
                 failed.push((entry.clone(), "not tried, as others crashed the kernel".into()));
-            } else if let Err(error) = load(&kernel, store, entry).await {
-                if !kernel.is_alive() {
+                continue;
+            }
+            match load(&kernel, store, entry).await {
+                Ok(address) => kernel.experience.lock().note_loaded(entry, address),
+                Err(error) if kernel.is_alive() => failed.push((entry.clone(), error.message)),
+                Err(_) => {
                     crashed.push((entry.clone(), "loading it crashed or hung the kernel".into()));
                     continue 'attempt;
                 }
-                failed.push((entry.clone(), error.message));
             }
         }
         // What a module prints as it is imported was seen the first time.
@@ -53,20 +56,42 @@ pub async fn start(pool: &Pool, agent: &Agent, store: &Store) -> Result<Restored
     }
 }
 
-/// Loads one variable, and kills a kernel that hangs on it.
-pub async fn load(kernel: &Kernel, store: &Store, entry: &Entry) -> Result<()> {
-    let ask = |folder: &Utf8Path| {
-        let question = json!({ "name": entry.name(), "content": entry.content, "in": folder });
+/// A place for a kernel whose copy of the workspace may be at another path.
+fn moved(place: &Place, workspace: &Utf8Path, kernel: &Kernel) -> Place {
+    if !matches!(kernel.process, Process::Local { copy: Some(_), .. }) {
+        return place.clone();
+    }
+    let moved = |path: &Utf8Path| {
+        path.strip_prefix(workspace).map_or(path.to_owned(), |rest| kernel.home.join(rest))
+    };
+    let path = place.path.iter().map(|it| moved(it.as_ref()).into()).collect();
+    Place { cwd: place.cwd.as_deref().map(moved), path }
+}
+
+/// Loads one variable, and kills a kernel that hangs on it. It returns the value's address.
+pub async fn load(kernel: &Kernel, store: &Store, entry: &Entry) -> Result<u64> {
+    // One that was made ahead of the next cell would lack this.
+    kernel.keepsake.lock().take();
+    let ask = |folder: &Utf8Path, content: &Value| {
+        let question = json!({ "name": entry.name(), "content": content, "in": folder });
         tokio::time::timeout(LOAD_LIMIT, kernel.link.ask("load", question))
     };
-    let loaded = match (&kernel.process, entry.file()) {
+    let files: Vec<_> = entry.files().collect();
+    let loaded = match (&kernel.process, files.first()) {
         (Process::Remote(worker), Some(file)) => {
-            worker.upload(&store.folder.join(file), file).await?;
-            let loaded = ask(&worker.folder).await;
+            // There its chunks are one file.
+            for (index, part) in files.iter().enumerate() {
+                worker.upload(&store.folder.join(part), file, index > 0).await?;
+            }
+            let mut content = entry.content.clone();
+            if let Some(chunks) = content.get_mut("chunks") {
+                *chunks = json!([file]);
+            }
+            let loaded = ask(&worker.folder, &content).await;
             worker.remove(file).await;
             loaded
         }
-        _ => ask(&store.folder).await,
+        _ => ask(&store.folder, &entry.content).await,
     };
     loaded.unwrap_or_else(|_| {
         kernel.kill();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use dashr_sdk::agents::Agent;
 use dashr_sdk::commands::Completions;
 use dashr_sdk::kernels::{
-    Cell, Copies, Executed, Finding, Forked, Help, Kernels, Variable, identifier,
+    Cell, Copies, Executed, Finding, Forked, Help, Kernels, Rewound, Variable, identifier,
 };
 use dashr_sdk::prelude::*;
 use parking_lot::Mutex;
@@ -95,6 +95,29 @@ impl Kernels for Provider {
         cancel.run(kernel.link.ask("completions", json!({ "code": code }))).await?
     }
 
+    async fn inspect(&self, agent: &Agent, look: Value, cancel: Cancel) -> Result<Value> {
+        let agent_kernel = self.of(agent);
+        let busy = |_| Code::Unavailable.error("a cell is running; look again when it has ended");
+        let turn = timeout(LIST_LIMIT, agent_kernel.turn()).await.map_err(busy)?;
+        let kernel = cancel.run(agent_kernel.ready(&turn)).await??;
+        drop(turn);
+        cancel.run(kernel.link.ask("inspection", json!({ "look": look }))).await?
+    }
+
+    async fn changes(&self, agent: &Agent) -> Result<Vec<String>> {
+        Ok(self.of(agent).changes().await)
+    }
+
+    async fn preview(&self, agent: &Agent, before: u64) -> Result<Rewound> {
+        self.of(agent).preview(before).await
+    }
+
+    async fn undo(&self, agent: &Agent, before: u64) -> Result<Rewound> {
+        // In a task of its own, it is never left half done.
+        let agent_kernel = self.of(agent);
+        tokio::spawn(async move { agent_kernel.undo(before).await }).await?
+    }
+
     async fn bind_file(&self, agent: &Agent, name: &str, file: Utf8PathBuf) -> Result<()> {
         if identifier(name) != name {
             return Err(Code::InvalidArgs.error(format!(
@@ -108,12 +131,13 @@ impl Kernels for Provider {
             (agent_kernel.turn().await, agent_kernel.store.writing.clone().lock_owned().await);
         let decoded = agent_kernel.store.decode(source).await.map_err(|it| it.context(&file))?;
         agent_kernel.state.lock().names.insert(name.clone());
+        agent_kernel.mark(agent_kernel.position().await?);
         agent_kernel.in_background(|agent_kernel| async move {
             let _held = (turn, writing);
             let bound = async {
                 let entry = agent_kernel.store.add_text(&name, decoded).await?;
                 let Some(kernel) = agent_kernel.running() else { return Ok(()) };
-                restore::load(&kernel, &agent_kernel.store, &entry).await
+                restore::load(&kernel, &agent_kernel.store, &entry).await.map(drop)
             };
             if let Err(error) = bound.await {
                 let error = error.context(format!("{file} could not be bound to `{name}`"));

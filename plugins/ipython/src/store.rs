@@ -1,24 +1,29 @@
-//! A snapshot on disk: `manifest.json`, and beside it a file for each large variable.
+//! A snapshot on disk: `manifest.json`, and beside it the chunks of each large variable.
 //!
 //! Files never change, and the manifest is replaced by a rename, so a snapshot is always whole.
 
+mod disk;
+mod points;
+
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, Read, Write};
 
+use bytes::Bytes;
 use dashr_sdk::kernels::Variable;
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::Decoder;
 use parking_lot::Mutex;
 
+use self::disk::{Disk, MANIFEST};
+pub use self::points::{Past, Span};
 use crate::output::short_id;
 
-const MANIFEST: &str = "manifest.json";
-const VERSION: u32 = 1;
 const PIECE_BYTES: usize = 1 << 20;
 
 pub struct Store {
     pub folder: Utf8PathBuf,
+    disk: Arc<Disk>,
     manifest: Mutex<Arc<Manifest>>,
     /// Held while files are added, since a commit removes those that it does not name.
     pub writing: Arc<tokio::sync::Mutex<()>>,
@@ -30,6 +35,9 @@ pub struct Manifest {
     pub place: Place,
     /// In the order in which they must be loaded.
     pub variables: Vec<Entry>,
+    /// Where it stands in a root's log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub span: Option<Span>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -44,21 +52,16 @@ pub struct Place {
 pub struct Entry {
     #[serde(flatten)]
     pub variable: Variable,
-    /// `{file}`, `{inline}` or `{alias}`, which the kernel reads; or `{error}`.
+    /// `{chunks}`, `{file}`, `{inline}` or `{alias}`, which the kernel reads; or `{error}`.
     pub content: Value,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<M> {
-    version: u32,
-    #[serde(flatten)]
-    manifest: M,
 }
 
 impl Store {
     /// The snapshot in a folder. One that cannot be read is moved aside, and the reason returned.
-    pub fn open(folder: Utf8PathBuf) -> (Self, Option<String>) {
-        let (manifest, fault) = match read(&folder.join(MANIFEST)) {
+    /// Its chunks are shared with other snapshots through the folder `shared`.
+    pub fn open(folder: Utf8PathBuf, shared: &Utf8Path) -> (Self, Option<String>) {
+        let disk = Arc::new(Disk::new(folder.clone(), shared.to_owned()));
+        let (manifest, fault) = match disk.read(MANIFEST) {
             Ok(manifest) => (manifest, None),
             Err(cause) => {
                 let aside = folder.with_extension(format!("unread-{}", short_id()));
@@ -66,11 +69,23 @@ impl Store {
                 (Manifest::default(), Some(format!("{cause}; it is kept in {kept}")))
             }
         };
-        (Self { folder, manifest: Arc::new(manifest).into(), writing: Arc::default() }, fault)
+        (Self { folder, disk, manifest: Arc::new(manifest).into(), writing: Arc::default() }, fault)
     }
 
     pub fn manifest(&self) -> Arc<Manifest> {
         self.manifest.lock().clone()
+    }
+
+    /// The files that a writer need not send.
+    pub async fn files(&self) -> io::Result<HashSet<String>> {
+        let mut files = self.on_disk(|disk| Ok(disk.pinned())).await?;
+        files.extend(self.manifest().files().map(str::to_owned));
+        Ok(files)
+    }
+
+    /// The caller holds `writing`.
+    pub async fn add_chunk(&self, name: String, bytes: Bytes) -> io::Result<()> {
+        self.on_disk(move |disk| disk.add_chunk(&name, &bytes)).await
     }
 
     /// Makes a manifest the snapshot, durably. The caller holds `writing`.
@@ -78,11 +93,22 @@ impl Store {
         if *self.manifest() == manifest {
             return Ok(());
         }
-        let (folder, manifest) = (self.folder.clone(), Arc::new(manifest));
+        let manifest = Arc::new(manifest);
         let written = manifest.clone();
-        tokio::task::spawn_blocking(move || write(&folder, &written)).await??;
+        self.on_disk(move |disk| {
+            disk.write(MANIFEST, &written).and_then(|()| disk.sweep(&written))
+        })
+        .await?;
         *self.manifest.lock() = manifest;
         Ok(())
+    }
+
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Disk) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let disk = self.disk.clone();
+        tokio::task::spawn_blocking(move || work(&disk)).await?
     }
 
     /// Adds variables, in place of any of the same names. The caller holds `writing`.
@@ -99,13 +125,18 @@ impl Store {
     pub async fn adopt(&self, other: &Self) -> io::Result<()> {
         let _unchanging = other.writing.lock().await;
         let manifest = other.manifest();
-        for file in manifest.files() {
-            let (from, to) = (other.folder.join(file), self.folder.join(file));
-            fs::create_dir_all(&self.folder)?;
-            if !to.exists() && fs::hard_link(&from, &to).is_err() {
-                tokio::fs::copy(from, to).await?;
+        let (source, linked) = (other.folder.clone(), manifest.clone());
+        self.on_disk(move |disk| {
+            fs::create_dir_all(&disk.folder)?;
+            for file in linked.files() {
+                let (from, to) = (source.join(file), disk.folder.join(file));
+                if fs::hard_link(&from, &to).is_err() && !to.exists() {
+                    fs::copy(from, to)?;
+                }
             }
-        }
+            Ok(())
+        })
+        .await?;
         self.add(&manifest.variables, Some(manifest.place.clone())).await
     }
 
@@ -141,8 +172,12 @@ impl Store {
 }
 
 impl Manifest {
+    pub fn described(&self) -> Vec<Variable> {
+        self.variables.iter().map(|entry| entry.variable.clone()).collect()
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        self.variables.iter().filter_map(Entry::file)
+        self.variables.iter().flat_map(Entry::files)
     }
 }
 
@@ -151,9 +186,13 @@ impl Entry {
         &self.variable.name
     }
 
-    /// The file of the snapshot that holds it, if it is large.
-    pub fn file(&self) -> Option<&str> {
-        self.content["file"].as_str().filter(|file| is_data_file(file))
+    /// The files of the snapshot that hold it, in order, if it is large.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let chunks = self.content["chunks"].as_array().into_iter().flatten();
+        chunks
+            .chain([&self.content["file"]])
+            .filter_map(Value::as_str)
+            .filter(|it| is_data_file(it))
     }
 
     pub fn is_too_large(&self) -> bool {
@@ -167,38 +206,8 @@ impl Entry {
 }
 
 /// Whether a name is one that we give to a variable's file. The kernel proposes these names.
-pub fn is_data_file(name: &str) -> bool {
+fn is_data_file(name: &str) -> bool {
     let is_hex = |stem: &str| !stem.is_empty() && stem.bytes().all(|it| it.is_ascii_hexdigit());
     name.split_once('.')
-        .is_some_and(|(stem, kind)| is_hex(stem) && ["pickle", "txt"].contains(&kind))
-}
-
-fn read(path: &Utf8Path) -> Result<Manifest, String> {
-    let bytes = match fs::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Manifest::default()),
-        read => read.map_err(|error| format!("the snapshot cannot be read ({error})"))?,
-    };
-    let damaged = |error| format!("the snapshot is damaged ({error})");
-    let stored: Versioned<Value> = serde_json::from_slice(&bytes).map_err(damaged)?;
-    if stored.version != VERSION {
-        return Err(format!("the snapshot has format {}, from another DASHR", stored.version));
-    }
-    serde_json::from_value(stored.manifest).map_err(damaged)
-}
-
-fn write(folder: &Utf8Path, manifest: &Manifest) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&serde_json::to_vec(&Versioned { version: VERSION, manifest })?)?;
-    file.as_file().sync_data()?;
-    file.persist(folder.join(MANIFEST))?;
-    let needed: HashSet<_> = manifest.files().chain([MANIFEST]).collect();
-    let mut unneeded: Vec<_> = folder.read_dir_utf8()?.flatten().collect();
-    unneeded.retain(|entry| !needed.contains(entry.file_name()));
-    if !unneeded.is_empty() {
-        // After a power cut, the old manifest must not come back without its files.
-        File::open(folder)?.sync_all()?;
-    }
-    unneeded.iter().for_each(|entry| drop(fs::remove_file(entry.path())));
-    Ok(())
+        .is_some_and(|(stem, kind)| is_hex(stem) && ["chunk", "pickle", "txt"].contains(&kind))
 }

@@ -1,7 +1,7 @@
 //! The template process, and the socket on which it or a kernel is asked to fork.
 
 use std::io::{self, IoSlice};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 use std::time::Duration;
@@ -41,6 +41,7 @@ pub struct Forker(UnixStream);
 pub enum Role {
     Kernel = b'K',
     Writer = b'W',
+    Keepsake = b'S',
 }
 
 impl Template {
@@ -104,6 +105,12 @@ impl Forker {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         Ok((Self(ours), theirs.into()))
+    }
+
+    /// A socket to a new snapshot writer.
+    pub fn writer(&self) -> io::Result<tokio::net::UnixStream> {
+        let (ours, theirs) = socket_pair()?;
+        self.request(Role::Writer, &[theirs.as_fd()]).map(|()| ours)
     }
 
     /// Asks for a fork that has these descriptors. It answers on the first of them.

@@ -16,7 +16,16 @@ pub async fn register(ctx: &Context, mode: &Mode) -> Result<()> {
     let py = py.with_usage("CODE").with_runs(LANGUAGE.to_owned());
     commands.register(ctx, py.with_complete(Callback::with(mode.clone(), complete))).await?;
     let run = Callback::with(mode.clone(), vars);
-    commands.register(ctx, Command::new("vars", "List the kernel's variables", run)).await?;
+    commands
+        .register(
+            ctx,
+            Command::new(
+                "vars",
+                "List the kernel's variables, and what the last cell changed",
+                run,
+            ),
+        )
+        .await?;
     Ok(())
 }
 
@@ -43,13 +52,19 @@ async fn complete(
 
 async fn vars(mode: Mode, invocation: Invocation) -> Result<String> {
     let variables = mode.kernels.variables(&invocation.agent).await?;
+    // An older provider does not know.
+    let changes = mode.kernels.changes(&invocation.agent).await.unwrap_or_default();
+    let changes = match changes.is_empty() {
+        true => String::new(),
+        false => format!("\n\nThe last cell changed:\n{}", changes.join("\n")),
+    };
     if variables.is_empty() {
-        return Ok("The kernel has no variables.".into());
+        return Ok(format!("The kernel has no variables.{changes}"));
     }
     let names = variables.iter().map(|it| it.name.chars().count()).max().unwrap_or(0).min(40);
     let kinds = variables.iter().map(|it| it.kind.chars().count()).max().unwrap_or(0).min(40);
     let lines = variables.iter().map(|it| {
         format!("{:names$}  {:kinds$}  {}", it.name, it.kind, it.summary).trim_end().to_owned()
     });
-    Ok(lines.collect::<Vec<_>>().join("\n"))
+    Ok(lines.collect::<Vec<_>>().join("\n") + &changes)
 }

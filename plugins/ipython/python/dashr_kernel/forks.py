@@ -1,9 +1,13 @@
-"""Forks of a running kernel: a writer for a snapshot, or the kernel of a child agent."""
+"""Forks of a running kernel: a writer for a snapshot, a child agent's kernel, or a keepsake.
+
+A *keepsake* does nothing but keep the kernel's memory as it was, and fork when it is asked to.
+"""
 
 import asyncio
 import contextlib
 import gc
 import os
+import random
 import signal
 import socket
 from collections.abc import Callable
@@ -33,9 +37,19 @@ class Forks:
 
     def take_writer(self) -> None:
         """Starts a writer, if one is asked for. This is safe between any two bytecodes."""
-        with contextlib.suppress(OSError):
-            if self._requests.recv(1, socket.MSG_PEEK) == process.WRITER:
-                self._take()
+        if self._next_kind() == process.WRITER:
+            self._take()
+
+    async def catch_up(self) -> None:
+        """Waits until the loop has made every fork that was asked for."""
+        while self._next_kind():
+            await asyncio.sleep(0)
+
+    def _next_kind(self) -> bytes:
+        try:
+            return self._requests.recv(1, socket.MSG_PEEK)
+        except OSError:
+            return b""
 
     def _take(self) -> None:
         if self._is_busy:
@@ -55,9 +69,10 @@ class Forks:
             self._is_busy = False
 
     def _fork(self, request: process.Request) -> None:
-        if request.kind == process.KERNEL and (reason := process.why_no_live_fork()):
-            os.write(request.descriptors[0], frames.encode({"refused": reason}))
+        if _is_refused(request):
             return
+        # Python reseeds its generator in a fork.
+        generator = random.getstate() if request.kind == process.KEEPSAKE else ()
         if child := process.fork():
             self._loop.call_soon_threadsafe(self._reap, child)
             return
@@ -68,6 +83,11 @@ class Forks:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGURG, signal.SIG_IGN)
             process.disown_descriptors(keep=request.descriptors)
+            if request.kind == process.KEEPSAKE:
+                request = _keep(socket.socket(fileno=request.descriptors[0]))
+                random.setstate(generator)
+            elif request.kind == process.KERNEL:
+                patches.reseed_numpy()
             if request.kind == process.KERNEL:
                 patches.forget_parent(self._shell)
                 self._shell.clear_results()
@@ -90,3 +110,38 @@ class Forks:
         with contextlib.suppress(ChildProcessError):
             if os.waitpid(child, os.WNOHANG)[0] == 0:
                 self._loop.call_later(_REAP_SECONDS, self._reap, child)
+
+
+def _is_refused(request: process.Request) -> bool:
+    if request.kind == process.KERNEL and (reason := process.why_no_live_fork()):
+        os.write(request.descriptors[0], frames.encode({"refused": reason}))
+        return True
+    return False
+
+
+def _keep(requests: socket.socket) -> process.Request:
+    """Becomes a keepsake until the launcher hangs up. It returns only in the forks that it makes."""
+    # A cell that waits for all of its children must not wait for this.
+    if process.fork():
+        os._exit(0)
+    os.setsid()
+    process.set_name("dashr-keepsake")
+    on_child = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    usual = _set_expendability("1000")
+    while request := process.next_request(requests):
+        if not _is_refused(request) and process.fork() == 0:
+            requests.close()
+            signal.signal(signal.SIGCHLD, on_child or signal.SIG_DFL)
+            _set_expendability(usual)
+            return request
+        request.close()
+    os._exit(0)
+
+
+def _set_expendability(score: str) -> str:
+    """Says how soon Linux should end this process when memory runs out. It returns the old score."""
+    old = "0"
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "r+") as file:
+        old = file.read()
+        file.write(score)
+    return old

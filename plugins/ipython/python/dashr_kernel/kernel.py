@@ -29,12 +29,14 @@ from traitlets import Type
 from . import (
     frames,
     functions,
+    isolation,
     jupyter,
     packages,
     patches,
     process,
     snapshots,
     streams,
+    suspects,
     topics,
     variables,
 )
@@ -84,9 +86,11 @@ class Kernel(IPythonKernel):
 
     async def execute(self, code: str, metadata: dict[str, Any]) -> dict[str, Any]:
         """Runs a cell, and returns the content of the reply."""
-        # A snapshot that was asked for after the last cell should hold nothing of this one.
-        self.forks.take_writer()
-        self._prepare(metadata.get("dashr", {}))
+        # A fork that was asked for after the last cell should hold nothing of this one.
+        await self.forks.catch_up()
+        changes = metadata.get("dashr", {})
+        self._prepare(changes)
+        suspects.begin_cell()
         self.interrupts.watch(asyncio.current_task())
         try:
             succeeded = await run(self.shell, code)
@@ -98,13 +102,17 @@ class Kernel(IPythonKernel):
         signal.signal(signal.SIGINT, self.interrupts)
         streams.restore()
         snapshots.forget_changed(self.shell)
-        return {"status": "ok" if succeeded else "error", "dashr": self._report()}
+        report = self._report()
+        suspects.end_cell(runs_on=report["runsOn"])
+        if changes.get("describe"):
+            report["variables"] = self._describe()
+        return {"status": "ok" if succeeded else "error", "dashr": report}
 
     def answer(self, question: dict[str, Any]) -> object:
         """Answers one of the launcher's questions."""
         match question["about"]:
             case "variables":
-                return [variables.describe(*each) for each in variables.of(self.shell).items()]
+                return self._describe()
             case "completions":
                 return variables.complete(self.shell, question["code"])
             case "place":
@@ -112,9 +120,16 @@ class Kernel(IPythonKernel):
                 self._prepare(question)
                 return snapshots.return_to(question["place"])
             case "load":
-                snapshots.load(self.shell, question["name"], question["content"], question["in"])
-                return None
+                name, content = question["name"], question["content"]
+                return snapshots.load(self.shell, name, content, question["in"])
+            case "inspection":
+                from . import inspection  # Few kernels are ever asked.
+
+                return inspection.answer(variables.of(self.shell), question["look"])
         raise ValueError(question["about"])
+
+    def _describe(self) -> list[dict[str, str]]:
+        return [variables.describe(*each) for each in variables.of(self.shell).items()]
 
     def _prepare(self, changes: dict[str, Any]) -> None:
         if "functions" in changes:
@@ -186,9 +201,9 @@ def warm_up(shell: Shell) -> None:
 def serve(request: process.Request) -> NoReturn:
     """Turns a fresh fork into a kernel, and runs it until the launcher hangs up."""
     os.setsid()
-    link, requests, output = request.descriptors
+    link, requests, output, *namespaces = request.descriptors
     sockets = socket.socket(fileno=link), socket.socket(fileno=requests)
-    run_forever(output, partial(_start, *sockets))
+    run_forever(output, partial(_start, *sockets, namespaces))
 
 
 def run_forever(output: int, start: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
@@ -209,8 +224,12 @@ def run_forever(output: int, start: Callable[[], Coroutine[Any, Any, None]]) -> 
         die()
 
 
-async def _start(link: socket.socket, requests: socket.socket) -> None:
+async def _start(link: socket.socket, requests: socket.socket, namespaces: list[int]) -> None:
     settings = frames.receive(link)
+    if namespaces:
+        isolation.enter(namespaces[0], namespaces[1], settings["workspace"])
+    for descriptor in namespaces:
+        os.close(descriptor)
     Kernel.clear_instance()
     kernel = Kernel.instance(session=Session())
     _alive.append(jupyter.Channel(settings, kernel.execute, kernel.handle))

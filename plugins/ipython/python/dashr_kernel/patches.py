@@ -233,7 +233,10 @@ def forget_parent(shell: Any) -> None:
     # The thread on which `%%script` runs its programs is gone.
     if scripts := shell.magics_manager.registry.get("ScriptMagics"):
         scripts.event_loop = None
-    # Python reseeds its own generator in a fork, and NumPy does not.
+
+
+def reseed_numpy() -> None:
+    """Python reseeds its own generator in a fork, and NumPy does not."""
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
 

@@ -17,7 +17,7 @@ import sys
 import types
 from typing import Any
 
-from . import functions, sources
+from . import functions, sources, suspects
 
 try:
     from cloudpickle import Pickler as _Base
@@ -34,12 +34,14 @@ class Pickler(_Base):  # type: ignore[misc]
         super().__init__(file, protocol=5)
         # Bytecode loads only in the version of Python that made it.
         self.has_code = False
+        # Whether it has met only the built-in types, for which no reducer is asked.
+        self.is_plain = True
         self._namespace = None if alone else _namespace()
         # Definitions load first and hold each other whole. Other values refer to them by name.
         self._names_definitions = not alone and not is_definition(root)
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
+        kind, self.is_plain = type(value), False
         if issubclass(kind, io.IOBase) and kind not in (io.StringIO, io.BytesIO):
             raise TypeError("it holds a file")
         if _is_mapped(value):
@@ -104,6 +106,7 @@ def restore_cached(function: Any, parameters: dict[str, Any]) -> object:
 
 def restore_function(code: types.CodeType, closure: Any, file: str, lines: list[str]) -> object:
     """A function whose globals are the kernel's own, with its source for tracebacks."""
+    suspects.note_function(code)
     if lines:
         linecache.cache.setdefault(file, (0, None, lines, file))
     return types.FunctionType(_in_file(code, file), _namespace(), None, None, closure)

@@ -13,12 +13,13 @@ from dataclasses import dataclass
 # What the launcher asks for. Each request is one such byte, with its descriptors.
 KERNEL = b"K"
 WRITER = b"W"
+KEEPSAKE = b"S"
 
 # These keep locks in native threads, which a fork would leave locked for good.
 _UNSAFE_TO_FORK = ("duckdb", "grpc", "jax", "polars", "tensorflow", "torch")
 _PR_SET_NAME = 15
 
-libc = ctypes.CDLL(None)
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Request:
 
 def next_request(requests: socket.socket) -> Request | None:
     """The next request, or nothing once the launcher has gone."""
-    kind, descriptors, _, _ = socket.recv_fds(requests, 1, 3)
+    kind, descriptors, _, _ = socket.recv_fds(requests, 1, 5)
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     return Request(kind, descriptors) if kind else None

@@ -23,7 +23,7 @@ from IPython.core.profiledir import ProfileDir
 from traitlets import Type
 from traitlets.config import Config
 
-from . import cells, commands, displays, packages, patches, reloading, sources, tracebacks
+from . import cells, commands, displays, packages, patches, reloading, sources, suspects, tracebacks
 from .results import as_text
 
 CELL_PREFIX = "<cell "
@@ -117,6 +117,7 @@ class Shell(ZMQInteractiveShell):
             module = cells.rewrite(nodelist, hide_last_value=self.hides_value)
             with compiler.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
                 code = compiler(module, cell_name, "exec")
+            suspects.note_code(nodelist, code, self.user_ns)
             await self.run_user_code(code, values)
         except BaseException as error:
             result.error_in_exec = error

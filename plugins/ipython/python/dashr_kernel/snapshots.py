@@ -6,24 +6,20 @@ the session's files. The kernel runs on meanwhile.
 
 import base64
 import contextlib
-import hashlib
-import io
 import os
 import pickle
 import signal
 import socket
 import sys
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from . import frames, libraries, packages, variables
+from . import chunks, frames, libraries, packages, suspects, variables
 from .pickling import Pickler, is_definition
 from .shell import Shell
 
-# A smaller pickle goes in the snapshot's manifest, and a larger one in a file of its own.
+# A smaller pickle goes in the snapshot's manifest, and a larger one in chunks.
 _MAX_INLINE_BYTES = 8192
-_CHUNK_BYTES = 1 << 20
 # A writer that makes no progress for this long is ended by SIGALRM, even in native code.
 _STALL_SECONDS = 30
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -36,45 +32,44 @@ _unchanged: dict[str, tuple[object, dict[str, Any]]] = {}
 _with_own_cloudpickle = libraries.own_copies({"cloudpickle"})
 
 
-class _TooLargeError(Exception):
-    """A value is over the cap."""
-
-
 @_with_own_cloudpickle
 def write(shell: Shell, channel: socket.socket) -> None:
     """Sends the variables that the launcher asks for, definitions first."""
-    _send_message(channel, {"type": "hello", "place": _place()})
+    _send_message(channel, {"type": "hello", "place": _place(), "cell": suspects.finished})
     request = frames.receive(channel)
-    wanted, stored = request["names"], set(request["files"])
-    saving = variables.of(shell)
-    if wanted is not None:
-        saving = {name: shell.user_ns[name] for name in wanted if name in shell.user_ns}
+    request["files"] = set(request["files"])
+    # Only names are held here, as any other reference to a value would unseal it.
+    values = shell.user_ns
+    names = list(variables.of(shell))
+    if request["names"] is not None:
+        names = [name for name in dict.fromkeys(request["names"]) if name in values]
     first_names: dict[int, str] = {}
-    for name, value in sorted(saving.items(), key=lambda item: not is_definition(item[1])):
-        variable = variables.describe(name, value)
-        _send_message(channel, {"type": "next", "variable": variable, "address": id(value)})
-        known, content = _unchanged.get(name, (None, {}))
-        if id(value) in request["fatal"]:
-            content = {"error": "saving it crashed or hung"}
-        elif id(value) in first_names:
-            content = {"alias": first_names[id(value)]}
-        elif known is not value or content.get("file") not in stored:
-            content = _save(value, channel, stored, request)
-        if "error" not in content:
-            first_names.setdefault(id(value), name)
-        _send_message(channel, {"type": "saved", "content": content})
+    for name in sorted(names, key=lambda it: not is_definition(values[it])):
+        variable, address = variables.describe(name, values[name]), id(values[name])
+        _send_message(channel, {"type": "next", "variable": variable, "address": address})
+        if address in request["fatal"]:
+            saved: dict[str, Any] = {"content": {"error": "saving it crashed or hung"}}
+        elif address in first_names:
+            saved = {"content": {"alias": first_names[address]}}
+        else:
+            saved = _as_before(name, address, request) or _save(values, name, channel, request)
+        if "error" not in saved["content"]:
+            first_names.setdefault(address, name)
+        _send_message(channel, saved | {"type": "saved"})
     _send_message(channel, {"type": "done"})
 
 
 @_with_own_cloudpickle
-def load(shell: Shell, name: str, content: dict[str, Any], folder: str) -> None:
-    """Restores one variable."""
+def load(shell: Shell, name: str, content: dict[str, Any], folder: str) -> int:
+    """Restores one variable, and returns its value's address."""
     if content.get("python", _PYTHON) != _PYTHON:
         raise ValueError(f"its code is for Python {content['python']}, and this is {_PYTHON}")
     if "alias" in content:
         value = shell.user_ns[content["alias"]]
     elif "inline" in content:
         value = pickle.loads(base64.b64decode(content["inline"]))
+    elif "chunks" in content:
+        value = pickle.load(chunks.joined(folder, content["chunks"]))
     elif content.get("text"):
         path = os.path.join(folder, content["file"])
         # DASHR 0.1.0 kept the file as it was given, and translated its line ends here.
@@ -85,8 +80,10 @@ def load(shell: Shell, name: str, content: dict[str, Any], folder: str) -> None:
         with open(os.path.join(folder, content["file"]), "rb") as file:
             value = pickle.load(file)
     shell.user_ns[name] = value
-    if type(value) in (str, bytes) and "file" in content:
+    suspects.note_assignment(name)
+    if type(value) in (str, bytes) and ("file" in content or "chunks" in content):
         _unchanged[name] = (value, content)
+    return id(value)
 
 
 def forget_changed(shell: Shell) -> None:
@@ -114,39 +111,49 @@ def _place() -> dict[str, Any]:
     return {"cwd": cwd, "path": added}
 
 
-def _save(value: object, channel: socket.socket, stored: set[str], request: Any) -> dict[str, Any]:
-    """Measures a value first, so that an unchanged one is not sent at all."""
-    alone = request["names"] is not None
-    measure = _Measure(request["maxBytes"])
+def _as_before(name: str, address: int, request: Any) -> dict[str, Any] | None:
+    """What an earlier snapshot has of a variable, if that is sure to be right still."""
+    string, content = _unchanged.get(name, (None, {}))
+    known = request["known"]["variables"].get(name, {"address": None})
+    if content and id(string) == address:
+        known = {"content": content}
+    elif known["address"] != address or not suspects.is_unchanged(
+        name, request["known"]["cell"], is_sealed=known["isSealed"]
+    ):
+        return None
+    content = known["content"]
+    files = [content["file"]] if "file" in content else content.get("chunks", [])
+    return known if "alias" not in content and request["files"].issuperset(files) else None
+
+
+def _save(values: dict[str, Any], name: str, channel: socket.socket, request: Any) -> Any:
+    """Sends nothing of a value that fails, and only the new chunks of one that does not."""
+    stored, on_progress = request["files"], partial(signal.alarm, _STALL_SECONDS)
+    cutter = chunks.Cutter(stored, request["maxBytes"], on_progress)
     try:
-        pickler = Pickler(_Sink(measure.take), value, alone=alone)
-        pickler.dump(value)
-    except _TooLargeError as error:
-        return {"error": str(error), "tooLarge": True}
+        pickler = Pickler(cutter, values[name], alone=request["names"] is not None)
+        pickler.dump(values[name])
+    except chunks.TooLargeError as error:
+        return {"content": {"error": str(error), "tooLarge": True}}
     except BaseException as error:
-        return {"error": (str(error) or type(error).__name__)[:200]}
+        return {"content": {"error": (str(error) or type(error).__name__)[:200]}}
     content: dict[str, Any] = {"python": _PYTHON} if pickler.has_code else {}
+    if cutter.size <= _MAX_INLINE_BYTES:
+        return {"content": content | {"inline": base64.b64encode(cutter.rest).decode()}}
+    cutter.finish()
+    for chunk_name, chunk in cutter.new.items():
+        _send_message(channel, {"type": "chunk", "name": chunk_name})
+        _send(channel, frames.HEADER.pack(len(chunk)))
+        _send(channel, chunk)
+    stored.update(cutter.new)
+    is_plain, content["chunks"] = pickler.is_plain, cutter.names
+    # Its memo refers to every object.
     del pickler
-    if measure.size <= _MAX_INLINE_BYTES:
-        return content | {"inline": base64.b64encode(measure.head.getvalue()).decode()}
-    file = f"{measure.digest.hexdigest()[:32]}.pickle"
-    if file not in stored:
-        _send_message(channel, {"type": "file", "file": file})
-        Pickler(_Sink(partial(_send_data, channel)), value, alone=alone).dump(value)
-        _send(channel, frames.pack(b""))
-        stored.add(file)
-    return content | {"file": file}
+    return {"content": content, "isSealed": is_plain and suspects.is_sealed(values, name)}
 
 
 def _send_message(channel: socket.socket, message: object) -> None:
     _send(channel, frames.encode(message))
-
-
-def _send_data(channel: socket.socket, data: memoryview) -> None:
-    for start in range(0, len(data), _CHUNK_BYTES):
-        chunk = data[start : start + _CHUNK_BYTES]
-        _send(channel, frames.HEADER.pack(len(chunk)))
-        _send(channel, chunk)
 
 
 def _send(channel: socket.socket, data: bytes | memoryview) -> None:
@@ -154,30 +161,3 @@ def _send(channel: socket.socket, data: bytes | memoryview) -> None:
     signal.alarm(0)
     channel.sendall(data)
     signal.alarm(_STALL_SECONDS)
-
-
-class _Sink:
-    """A file for a pickler, which passes on each piece without copying it."""
-
-    def __init__(self, take: Callable[[memoryview], None]) -> None:
-        self._take = take
-
-    def write(self, data: bytes | pickle.PickleBuffer) -> None:
-        self._take(data.raw() if isinstance(data, pickle.PickleBuffer) else memoryview(data))
-
-
-class _Measure:
-    def __init__(self, limit: int) -> None:
-        self.size = 0
-        self.head = io.BytesIO()
-        self.digest = hashlib.sha256()
-        self._limit = limit
-
-    def take(self, data: memoryview) -> None:
-        self.size += len(data)
-        if self.size > self._limit:
-            raise _TooLargeError(f"it is over the cap of {self._limit:,} bytes")
-        if self.size <= _MAX_INLINE_BYTES:
-            self.head.write(data)
-        signal.alarm(_STALL_SECONDS)
-        self.digest.update(data)

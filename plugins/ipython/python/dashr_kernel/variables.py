@@ -32,7 +32,7 @@ def describe(name: str, value: object) -> dict[str, str]:
         summary = _summary(value)
     except Exception:
         summary = ""
-    return {"name": name, "kind": kind, "summary": summary}
+    return {"name": valid(name), "kind": kind, "summary": summary}
 
 
 def complete(shell: Shell, code: str) -> dict[str, Any]:

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use dashr_sdk::prelude::*;
 use dashr_sdk::user::Notice;
+use tokio::net::UnixStream;
 
 use super::{AgentKernel, State};
-use crate::inventory;
+use crate::kernel::Kernel;
 use crate::store::{Entry, Manifest};
 use crate::unsaved::Unsaved;
-use crate::writer::Job;
+use crate::writer::{Job, Origin};
+use crate::{changes, inventory};
 
 /// The least time between two snapshots. A fork costs a few milliseconds, so a burst of quick
 /// cells shares one.
@@ -50,18 +52,45 @@ impl AgentKernel {
         };
         let is_due = cells > cells_saved || even_if_no_cell_ran;
         let Some(kernel) = self.running().filter(|_| is_due) else { return Ok(()) };
-        let max_bytes = self.pool.limits.max_variable_bytes;
-        let job = Job { kernel: &kernel, store: &self.store, names: None, max_bytes };
-        let mut manifest = job.run().await?;
-        manifest.place.cwd.take_if(|cwd| *cwd == kernel.home);
-        {
-            let names: HashSet<_> = manifest.variables.iter().map(Entry::name).collect();
-            self.state.lock().unloaded.retain(|entry| !names.contains(entry.name()));
-        }
-        manifest.variables.extend(self.state.lock().unloaded.iter().cloned());
+        let mut manifest = self.pickle(&kernel, None).await?;
+        // A cell that has begun meanwhile may have had a part in it.
+        manifest.span = self.state.lock().span.clone();
+        self.commit(manifest, cells).await
+    }
+
+    /// The manifest of a kernel's variables. The caller holds `writing`.
+    pub(super) async fn pickle(
+        &self,
+        kernel: &Kernel,
+        writer: Option<UnixStream>,
+    ) -> Result<Manifest> {
+        let (origin, max_bytes) = (Origin::Kernel(kernel), self.pool.limits.max_variable_bytes);
+        let job = Job { origin, store: &self.store, names: None, max_bytes };
+        let mut manifest = job.run(writer).await?;
+        self.complete(&mut manifest, &kernel.home);
+        Ok(manifest)
+    }
+
+    /// Adds what did not load to what a writer has found.
+    pub(super) fn complete(&self, manifest: &mut Manifest, home: &Utf8Path) {
+        manifest.place.cwd.take_if(|cwd| cwd == home);
+        let names: HashSet<_> = manifest.variables.iter().map(Entry::name).collect();
+        let mut state = self.state.lock();
+        state.unloaded.retain(|entry| !names.contains(entry.name()));
+        manifest.variables.extend(state.unloaded.iter().cloned());
+    }
+
+    /// Makes the variables after so many cells the snapshot. The caller holds `writing`.
+    pub(super) async fn commit(&self, manifest: Manifest, cells: u64) -> Result<()> {
         let before = self.store.manifest();
         self.store.commit(manifest).await?;
-        self.state.lock().cells_saved = cells;
+        {
+            let mut state = self.state.lock();
+            if cells == state.cells && cells == state.cells_saved + 1 {
+                state.recent.modified = changes::modified(&before, &self.store.manifest());
+            }
+            state.cells_saved = state.cells_saved.max(cells);
+        }
         self.record_unsaved();
         self.report_too_large(&before).await;
         Ok(())

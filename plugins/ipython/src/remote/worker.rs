@@ -137,8 +137,8 @@ impl Worker {
     }
 
     /// Copies a file into its private folder, ahead of whatever is sent next.
-    pub async fn upload(&self, source: &Utf8Path, path: &str) -> Result<()> {
-        let (mut file, mut append) = (tokio::fs::File::open(source).await?, false);
+    pub async fn upload(&self, source: &Utf8Path, path: &str, mut append: bool) -> Result<()> {
+        let mut file = tokio::fs::File::open(source).await?;
         loop {
             let mut chunk = Vec::with_capacity(CHUNK_BYTES);
             (&mut file).take(CHUNK_BYTES as u64).read_to_end(&mut chunk).await?;
@@ -170,7 +170,7 @@ impl Worker {
                 && size <= room
             {
                 room -= size;
-                drop(self.upload(source, &format!("{name}/{relative}")).await);
+                drop(self.upload(source, &format!("{name}/{relative}"), false).await);
             }
         }
         self.mirrors.lock().entry(folder).or_insert(self.folder.join(name)).clone()
