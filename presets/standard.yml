@@ -14,6 +14,7 @@ plugins:
 
   # Other agents.
   - id: subagent
+  - id: branches
   - id: workflow
   - id: llm-query
 

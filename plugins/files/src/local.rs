@@ -29,21 +29,26 @@ const QUICK_BYTES: u64 = 64 << 10;
 #[plugin(name = "fs", inject = [Sandbox], provide = [Fs], smoke = include_str!("../smoke/files.yml"))]
 async fn fs(ctx: Context) -> Result<()> {
     let sandbox = ctx.service::<dyn Sandbox>().await?;
-    let searcher = Arc::new(Searcher::new(sandbox.clone()));
-    let local = Local { sandbox, searcher, queues: Default::default(), hasher: RandomState::new() };
-    ctx.provide::<dyn Fs>(Arc::new(local)).await?;
+    ctx.provide::<dyn Fs>(Local::new(sandbox, Default::default(), RandomState::new())).await?;
     Ok(())
 }
+
+/// A path's hash picks one, so that changes to one file wait here and not each on a thread.
+type Queues = [Arc<Mutex<()>>; 32];
 
 struct Local {
     sandbox: Handle<dyn Sandbox>,
     searcher: Arc<Searcher>,
-    /// A path's hash picks one, so that changes to one file wait here and not each on a thread.
-    queues: [Arc<Mutex<()>>; 32],
+    queues: Queues,
     hasher: RandomState,
 }
 
 impl Local {
+    fn new(sandbox: Handle<dyn Sandbox>, queues: Queues, hasher: RandomState) -> Arc<Self> {
+        let searcher = Arc::new(Searcher::new(sandbox.clone()));
+        Arc::new(Self { sandbox, searcher, queues, hasher })
+    }
+
     /// Opens a file to read. If it is missing, one whose name only looks the same will do.
     async fn open(&self, path: Utf8PathBuf) -> Result<(Utf8PathBuf, File, u64)> {
         let mut place = locate(&*self.sandbox, path, Access::Read).await?;
@@ -122,6 +127,12 @@ impl Fs for Local {
     async fn grep(&self, path: Utf8PathBuf, search: Search, cancel: Cancel) -> Result<Matches> {
         let searcher = self.searcher.clone();
         stoppable(&cancel, move |cancel| grep::grep(&searcher, path, &search, cancel)).await
+    }
+
+    async fn isolated(&self, scope: &Scope) -> Result<Option<Handle<dyn Fs>>> {
+        let within =
+            |it| Handle::<dyn Fs>::new(Self::new(it, self.queues.clone(), self.hasher.clone()));
+        Ok(self.sandbox.isolated(scope).await?.map(within))
     }
 }
 

@@ -6,6 +6,8 @@ mod search;
 mod seen;
 mod sight;
 
+use dashr_sdk::agents::Agent;
+use dashr_sdk::fs::Fs;
 use dashr_sdk::output::{MAX_BYTES, MAX_LINES};
 use dashr_sdk::prelude::*;
 use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
@@ -31,6 +33,14 @@ fn reading(spec: Spec) -> Spec {
 fn on_one_file(spec: Spec) -> Spec {
     spec.with_ordered_by("file_path".to_owned())
         .with_aliases(vec![("path".into(), "file_path".into())])
+}
+
+/// The files as an agent sees them. It may have its own copy of the workspace.
+async fn files_of(agent: &Agent, fs: Handle<dyn Fs>) -> Result<Handle<dyn Fs>> {
+    match fs.isolated(&agent.scope).await {
+        Err(error) if error.code != Code::Unavailable => Err(error),
+        isolated => Ok(isolated.ok().flatten().unwrap_or(fs)),
+    }
 }
 
 /// A path as the caller meant it: from its own folder, with `~` for the user's.

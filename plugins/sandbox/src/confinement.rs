@@ -64,6 +64,7 @@ impl Confinement {
             project = Project::around(&layout.paths.workspace);
             files.writable.extend(layout.folders.iter().chain(&project.writable).cloned());
             files.writable.extend(layout.make_store());
+            files.copies = temporary.make_slots();
         }
         let viewed = match setup.wants_view {
             true => start_in_view(&setup, files.clone()),
@@ -97,6 +98,17 @@ impl Confinement {
         }
         let files = (!self.files.are_lasting()).then(|| self.files.clone());
         Rules { abi, files, ..Rules::default() }
+    }
+
+    /// The rules of a command that may write one copy at its own path, and not the original.
+    pub fn rules_beside(&self, copy: &Utf8Path) -> Rules {
+        let (mut files, workspace) = (self.files.clone(), &self.setup.layout.paths.workspace);
+        files
+            .writable
+            .retain(|it| !it.starts_with(workspace) && !self.project.writable.contains(it));
+        files.protected.push(workspace.clone());
+        files.copies = vec![copy.to_owned()];
+        Rules { abi: self.setup.abi, files: Some(files), ..Rules::default() }
     }
 
     pub fn variables(&self, mode: &Mode) -> Variables {
@@ -157,6 +169,7 @@ fn read_only_files(setup: &Setup, gnupg: Option<&Gnupg>) -> Files {
     Files {
         writable: vec![setup.temporary.scratch()],
         shared: Vec::new(),
+        copies: Vec::new(),
         protected: layout.protected.clone(),
         hidden: layout.hidden.clone(),
         sockets: sockets.chain(gnupg.and_then(|gnupg| gnupg.agent.clone())).collect(),

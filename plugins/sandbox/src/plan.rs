@@ -19,6 +19,8 @@ pub enum Plan {
     Wrapper(WrapperPlan),
     /// Start the confined commands of a session.
     Server(ServerPlan),
+    /// Make the namespaces of a [`CopyPlan`].
+    Copy,
     /// Read these pipes to their ends, from when the sandbox closes.
     Reader { stop: stop_pipe::Address, pipes: Vec<String> },
 }
@@ -37,6 +39,8 @@ pub struct Program {
     pub args: Vec<String>,
     /// A folder of the private view, in which the wrapper itself could not start.
     pub cwd: Option<Utf8PathBuf>,
+    /// The user and the mount namespace of the copy of the workspace that it runs in.
+    pub namespaces: Vec<Utf8PathBuf>,
     /// Whether it lives on when processes are kept.
     pub may_stay: bool,
     /// On top of the server's.
@@ -96,6 +100,8 @@ pub struct Files {
     pub writable: Vec<Utf8PathBuf>,
     /// Writable, but the sockets that other programs have there stay out of reach.
     pub shared: Vec<Utf8PathBuf>,
+    /// Folders for copies of the workspace. One that is mounted elsewhere needs a rule of its own.
+    pub copies: Vec<Utf8PathBuf>,
     pub protected: Vec<Utf8PathBuf>,
     /// Not even readable.
     pub hidden: Vec<Utf8PathBuf>,
@@ -103,6 +109,30 @@ pub struct Files {
     pub sockets: Vec<Utf8PathBuf>,
     /// Whether root is to keep its right to other users' files, as the workspace is another's.
     pub foreign_workspace: bool,
+}
+
+/// How a copy of the workspace is put in its place.
+#[derive(Serialize, Deserialize)]
+pub struct CopyPlan {
+    /// The namespaces to start from.
+    pub origin: Vec<Utf8PathBuf>,
+    /// The user namespace of the copy that it is a copy of, whose kernels must be able to join it.
+    pub owner: Option<Utf8PathBuf>,
+    pub is_for_the_unprivileged: bool,
+    /// The folder that holds `files` and the layers.
+    pub copies: Utf8PathBuf,
+    pub files: Utf8PathBuf,
+    pub workspace: Utf8PathBuf,
+    pub borrowed: Vec<Borrowed>,
+}
+
+/// A folder that shows another and keeps its changes to itself, or a file that is read-only.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Borrowed {
+    pub path: Utf8PathBuf,
+    pub layer: Utf8PathBuf,
+    /// What the copies above it have changed, and last the real thing.
+    pub below: Vec<Utf8PathBuf>,
 }
 
 /// One difference between the private view and the real files.

@@ -104,7 +104,7 @@ fn is_generated(top: &Utf8Path, folder: &Utf8Path) -> bool {
 }
 
 /// Git makes lock files at the top of this folder, so no smaller part will do.
-fn git_folder(top: &Utf8Path) -> Option<Utf8PathBuf> {
+pub fn git_folder(top: &Utf8Path) -> Option<Utf8PathBuf> {
     let link = top.join(".git");
     let own =
         Utf8PathBuf::try_from(dashr_walk::git_folder(top.as_ref())?.canonicalize().ok()?).ok()?;

@@ -1,12 +1,17 @@
 //! The `sandbox` service.
 
+mod copies;
+mod isolated;
+mod space;
+
 use dashr_sdk::credentials::Credentials;
 use dashr_sdk::kernels::Finding;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::{Access, Mode, Place, Policy, PolicyChanged, Process, Sandbox};
+use dashr_sdk::sandbox::{Access, Isolation, Mode, Place, Policy, PolicyChanged, Process, Sandbox};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
+use self::copies::Copies;
 use crate::confinement::{Confinement, Setup};
 use crate::enforcement::Enforcement;
 use crate::layout::{Layout, resolve_below};
@@ -27,6 +32,7 @@ pub struct Shared {
     credentials: Handle<dyn Credentials>,
     hide_env: Vec<String>,
     supervision: Supervision,
+    copies: Copies,
     narrowings: Mutex<Vec<Mode>>,
     confinement: Mutex<Option<Arc<Confinement>>>,
     /// Held while a confinement is set up or closed.
@@ -60,6 +66,7 @@ impl Confined {
             wants_view: config.private_view,
             credentials,
             hide_env: config.hide_env,
+            copies: Copies::new(),
             narrowings: Mutex::default(),
             confinement: Mutex::default(),
             starting: Mutex::default(),
@@ -213,6 +220,7 @@ impl Sandbox for Confined {
             name: std::mem::replace(&mut process.program, self.supervision.program()),
             args: std::mem::replace(&mut process.args, vec![plan::ARGUMENT.into()]),
             cwd: None,
+            namespaces: Vec::new(),
             may_stay: process.may_stay,
             rules: Rules::default(),
         };
@@ -278,6 +286,14 @@ impl Sandbox for Confined {
 
     async fn health(&self) -> Result<Vec<Finding>> {
         health::findings(self).await
+    }
+
+    async fn isolate(&self, ctx: &Context, isolation: Isolation) -> Result<Effect> {
+        self.copies.add(ctx, isolation).await
+    }
+
+    async fn isolated(&self, scope: &Scope) -> Result<Option<Handle<dyn Sandbox>>> {
+        self.in_copy_of(scope).await
     }
 }
 

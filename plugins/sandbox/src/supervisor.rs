@@ -63,6 +63,7 @@ fn follow_plan() -> io::Result<()> {
     match serde_json::from_str(&plan)? {
         Plan::Wrapper(plan) => wrapper::run(plan),
         Plan::Server(plan) => server::run(&plan),
+        Plan::Copy => view::copy::build(),
         Plan::Reader { stop, pipes } => reader::run(&stop, &pipes),
     }
 }

@@ -7,6 +7,8 @@ use dashr_sdk::prelude::*;
 
 /// Programs put sockets below it, and a socket's path has at most 107 bytes.
 const LONGEST_PARENT: usize = 36;
+/// How many copies of the workspace there can be at once.
+pub const SLOTS: usize = 32;
 
 #[derive(Clone)]
 pub struct Temporary(pub Utf8PathBuf);
@@ -35,6 +37,17 @@ impl Temporary {
     /// Makes `$TMPDIR`, which a command may have removed.
     pub fn mend(&self) -> Result<()> {
         Ok(fs::create_dir_all(self.scratch().join("tmp"))?)
+    }
+
+    /// The part that has a folder for each copy of the workspace, named by its number.
+    pub fn copies(&self) -> Utf8PathBuf {
+        self.0.join("copies")
+    }
+
+    /// Makes those folders. Landlock takes no rule once a process runs, so they cannot wait.
+    pub fn make_slots(&self) -> Vec<Utf8PathBuf> {
+        let slots = (0..SLOTS).map(|number| self.copies().join(number.to_string()));
+        slots.filter(|slot| fs::create_dir_all(slot).is_ok()).collect()
     }
 
     /// The part that the private view stores things in.

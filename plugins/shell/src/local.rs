@@ -8,7 +8,7 @@ use dashr_sdk::agents::Agent;
 use dashr_sdk::agents::events::Started;
 use dashr_sdk::output::Capture;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::{Access, Place, PolicyChanged, Process, Sandbox};
+use dashr_sdk::sandbox::{self, Access, Place, PolicyChanged, Process, Sandbox};
 use dashr_sdk::shell::{Finished, Job, JobEnded, JobOutput, Script, Shell, Stream};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -73,9 +73,10 @@ impl Local {
 
     async fn spawn(&self, script: &Script, merge_streams: bool) -> Result<Running> {
         let given = script.cwd.clone().unwrap_or_default();
-        let place = match self.sandbox.locate(given.clone(), Access::Read).await {
+        let sandbox = sandbox::of(&self.sandbox, &script.agent.scope).await?;
+        let place = match sandbox.locate(given.clone(), Access::Read).await {
             Ok(place) if !script.unconfined => place,
-            _ => Place::new("/", self.sandbox.check(given, Access::Read).await?),
+            _ => Place::new("/", sandbox.check(given, Access::Read).await?),
         };
         let cwd = place.path.clone();
         if !place.reach().is_dir() {
@@ -94,7 +95,7 @@ impl Local {
             args = vec![file.into()];
         }
         let process = Process::new("bash").with_may_stay(true).with_args(args).with_cwd(cwd);
-        let process = self.sandbox.wrap(process.with_unconfined(script.unconfined)).await?;
+        let process = sandbox.wrap(process.with_unconfined(script.unconfined)).await?;
         Running::start(&process, merge_streams)
             .map_err(|error| Code::Failed.error(format!("the command could not start: {error}")))
     }

@@ -16,7 +16,8 @@ const RLM: &str = "Starts or stops a child agent. `spawn` gets only `prompt` and
     answer comes as a message, unless run_in_background=False.\n\n\
     A child has your tools, so it can start children too. What a fork changes, you do not see. With `schema`, a \
     JSON Schema, the child's answer must be JSON that fits, and is returned as `value`. `spec` names a subagent \
-    spec in the harness. To wait for several children, gather calls with run_in_background=False.";
+    spec in the harness. With isolate=True it works on its own copy of the workspace, its result has `changes`, and \
+    agent_merge takes them. To wait for several children, gather calls with run_in_background=False.";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -39,6 +40,7 @@ struct RlmArgs {
     schema: Option<serde_json::Map<String, Value>>,
     spec: Option<String>,
     subagent_id: Option<String>,
+    isolate: Option<bool>,
 }
 
 pub async fn install(tools: Handle<dyn Tools>, ctx: Context, _: Handle<dyn Kernels>) -> Result<()> {

@@ -214,4 +214,12 @@ impl Subagents for Family {
         }
         Ok(children)
     }
+
+    async fn wake(&self, parent: &str, child: &str) -> Result<Agent> {
+        if self.ancestors(child).await?.first().map(String::as_str) != Some(parent) {
+            return Err(Code::Unauthorized.error(format!("{child} is not a child of yours")));
+        }
+        Family::wake(self, child, parent).await?;
+        Ok(self.agents.state(child).await?.agent)
+    }
 }

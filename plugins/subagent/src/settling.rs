@@ -10,6 +10,7 @@ use dashr_sdk::agents::{Agent, Delivery, Outcome, Status};
 use dashr_sdk::message::{Message, source};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Appended, Query, Record};
+use dashr_sdk::subagents::Branches;
 use tokio::sync::oneshot;
 
 use crate::answer::{self, Shape};
@@ -30,6 +31,8 @@ pub struct Expectation {
 pub struct Answer {
     pub output: String,
     pub value: Option<Value>,
+    /// What it has changed, if it has its own copy of the workspace.
+    pub changes: Option<Vec<String>>,
 }
 
 /// In a parent's log: whether it is owed a notice of this child.
@@ -101,9 +104,15 @@ impl Family {
         let Some(parent) = &agent.parent else { return Ok(()) };
         let take = |member: &mut crate::family::Member| std::mem::take(&mut member.expectation);
         let mut expectation = self.with_member(&agent.id, take).unwrap_or_default();
-        let answer = match (answer_of(outcome), expectation.shape.clone()) {
+        let changes = match self.ctx.optional::<dyn Branches>().await? {
+            Some(branches) => branches.changes(&agent).await,
+            None => Ok(None),
+        };
+        let output = answer_of(outcome).and_then(|it| changes.clone().map(|_| it));
+        let changes = changes.unwrap_or_default();
+        let answer = match (output, expectation.shape.clone()) {
             (Ok(output), Some(shape)) => match shape.check(&output) {
-                Ok(value) => Ok(Answer { output, value: Some(value) }),
+                Ok(value) => Ok(Answer { output, value: Some(value), changes }),
                 Err(fault) if expectation.corrections < answer::RETRIES => {
                     expectation.corrections += 1;
                     self.with_member(&agent.id, |member| member.expectation = expectation);
@@ -116,7 +125,7 @@ impl Family {
                 }
                 Err(fault) => Err(answer::never_fitted(&fault, &output)),
             },
-            (answer, _) => answer.map(|output| Answer { output, value: None }),
+            (answer, _) => answer.map(|output| Answer { output, value: None, changes }),
         };
         if let Some(caller) = expectation.caller {
             drop(caller.send(answer));
@@ -183,6 +192,11 @@ fn answer_of(outcome: Outcome) -> Result<String> {
 
 fn notice(child: &Agent, answer: Result<Answer>) -> Message {
     let text = match answer {
+        Ok(Answer { output, changes: Some(paths), .. }) if !paths.is_empty() => format!(
+            "[Subagent {} is done. In its copy it changed {}, which agent_merge takes. Its answer:]\n{output}",
+            name(child),
+            dashr_sdk::text::headline(&paths.join(", "), 1000)
+        ),
         Ok(Answer { output, .. }) => {
             format!("[Subagent {} is done. Its answer:]\n{output}", name(child))
         }

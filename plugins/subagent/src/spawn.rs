@@ -8,6 +8,7 @@ use dashr_sdk::kernels::{Copies, Kernels};
 use dashr_sdk::message::{Message, source};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Fork, NewSession};
+use dashr_sdk::subagents::Branches;
 use dashr_sdk::tools::{Call, Shown, Tool};
 use dashr_sdk::{Latch, text, user};
 use tokio::sync::oneshot;
@@ -35,6 +36,9 @@ struct Args {
     schema: Option<Value>,
     /// The name of a subagent spec in the harness.
     spec: Option<String>,
+    /// It works on its own copy of the workspace, until agent_merge.
+    #[serde(default)]
+    isolate: bool,
     /// Only a cell has variables, so the flat schema does not offer this.
     #[serde(default)]
     #[schemars(skip)]
@@ -62,6 +66,9 @@ pub struct Spawned {
     /// In dollars, with all below it, if its models have prices.
     #[serde(skip_serializing_if = "Option::is_none")]
     cost: Option<f64>,
+    /// What an isolated child has changed or deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<Vec<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -82,6 +89,7 @@ struct Brief {
     label: String,
     prompt: String,
     copies: Option<Copies>,
+    branches: Option<Handle<dyn Branches>>,
     expectation: Expectation,
 }
 
@@ -140,13 +148,14 @@ impl Family {
                 value: None,
                 note,
                 cost: None,
+                changes: None,
             };
             if waits {
                 let _waiting = user::waiting(&self.ctx, &call.agent).await;
-                let Answer { output, value } =
+                let Answer { output, value, changes } =
                     self.wait_for(&child, answered, &steered, &cancel).await?;
                 (spawned.output, spawned.value) = (Some(output), value);
-                spawned.cost = self.cost_of(&child.id);
+                (spawned.cost, spawned.changes) = (self.cost_of(&child.id), changes);
             }
             Ok(spawned)
         });
@@ -184,6 +193,7 @@ impl Family {
             label: text::headline(&args.label.or(args.description).unwrap_or_default(), 80),
             prompt: parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
             copies,
+            branches: if args.isolate { Some(self.branches().await?) } else { None },
             expectation: Expectation { shape, ..Expectation::default() },
         })
     }
@@ -201,6 +211,11 @@ impl Family {
         kernels.ok_or_else(|| {
             Code::InvalidArgs.error("there is no kernel here, so leave out `variables`")
         })
+    }
+
+    async fn branches(&self) -> Result<Handle<dyn Branches>> {
+        let missing = "this preset has no `branches` row, so leave out `isolate`";
+        self.ctx.optional().await?.ok_or_else(|| Code::Unavailable.error(missing))
     }
 
     /// Starts a child and sends its prompt. If that fails, no child is running.
@@ -253,6 +268,9 @@ impl Family {
         cancel: &Cancel,
     ) -> Result<Option<String>> {
         let mut note = None;
+        if let Some(branches) = brief.branches {
+            branches.begin(parent, child).await?;
+        }
         if let Some(copies) = brief.copies {
             copies.give.call(child.clone()).await?;
         } else if let (Origin::Fork, Some(kernels)) =
@@ -312,6 +330,13 @@ impl Family {
                 .error(format!("{subagent_id} is not below you, so you cannot stop it")));
         }
         self.stop(&subagent_id).await?;
-        Ok(Spawned { subagent_id, output: None, value: None, note: None, cost: None })
+        Ok(Spawned {
+            subagent_id,
+            output: None,
+            value: None,
+            note: None,
+            cost: None,
+            changes: None,
+        })
     }
 }

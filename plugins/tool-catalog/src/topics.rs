@@ -6,7 +6,7 @@ use dashr_sdk::kernels::Help;
 pub const COMMON: [&str; 6] = ["bash", "edit", "glob", "grep", "read", "write"];
 
 /// Each topic, its tools, and advice that needs them all. A test runs every example.
-const PAGES: [(&str, &[&str], &str); 16] = [
+const PAGES: [(&str, &[&str], &str); 17] = [
     ("files", &["read", "write", "edit", "glob", "grep", SIGHT], ""),
     (
         "background",
@@ -16,6 +16,7 @@ const PAGES: [(&str, &[&str], &str); 16] = [
     ("background", &[], include_str!("../help/tasks.md")),
     ("queries", &["llm_query"], include_str!("../help/queries.md")),
     ("agents", &["rlm", "agent_list", "agent_observe"], include_str!("../help/agents.md")),
+    ("agents", &["rlm", "agent_merge"], include_str!("../help/branches.md")),
     ("messages", &["agent_message", "report"], include_str!("../help/messages.md")),
     ("workflows", &["rlm_workflow"], include_str!("../help/workflows.md")),
     ("ralph", &["rlm_ralph"], include_str!("../help/ralph.md")),

@@ -53,7 +53,7 @@ impl Searcher {
         named: Vec<OsString>,
         cancel: &'a Cancel,
     ) -> Result<impl Iterator<Item = Found> + 'a> {
-        let workspace = self.locate(".".into())?.path.into();
+        let workspace = self.locate(".".into())?.reach().into();
         let omitted = Vec::new();
         let walk = Walk {
             folder: folder.clone(),

@@ -6,7 +6,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::tools::{Call, FileOp, Output, SideEffect, Spec, Tools};
 
 use super::seen::Seen;
-use super::{fit, locate, on_one_file, reading, register};
+use super::{files_of, fit, locate, on_one_file, reading, register};
 
 /// The most of a diff that a front end is given.
 const MAX_DIFF_BYTES: usize = 8 << 10;
@@ -67,6 +67,7 @@ struct ReadValue {
 }
 
 async fn read(Files { fs, seen }: Files, call: Call) -> Result<Output> {
+    let fs = files_of(&call.agent, fs).await?;
     let args: ReadArgs = call.parse()?;
     let offset = args.offset.unwrap_or(1).max(1);
     let most = call.is_direct.then_some(MAX_LINES as u64);
@@ -119,6 +120,7 @@ enum Operation {
 }
 
 async fn write(Files { fs, seen }: Files, call: Call) -> Result<Output> {
+    let fs = files_of(&call.agent, fs).await?;
     let WriteArgs { file_path, content } = call.parse()?;
     let path = locate(&call, &file_path);
     let known = fs.real_path(path.clone()).await.ok().and_then(|it| seen.version(&call.agent, &it));
@@ -164,6 +166,7 @@ struct EditValue {
 }
 
 async fn edit(Files { fs, seen }: Files, call: Call) -> Result<Output> {
+    let fs = files_of(&call.agent, fs).await?;
     let args: EditArgs = call.parse()?;
     let (path, mut edits) = (locate(&call, &args.file_path), edits_of(args)?);
     let edited = match edits.len() {

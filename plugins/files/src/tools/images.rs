@@ -12,7 +12,7 @@ use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult};
 use sha2::{Digest, Sha256};
 
-use super::{ORDER, locate, on_one_file, reading, sight};
+use super::{ORDER, files_of, locate, on_one_file, reading, sight};
 
 const MAX_FILE_BYTES: u64 = 32 << 20;
 /// Providers refuse more than these, and a refused picture would stay in every later request.
@@ -71,7 +71,8 @@ async fn read_image(pictures: Pictures, call: Call) -> Result<Output> {
 impl Pictures {
     /// A file's picture as it is, and as it is sent.
     async fn load(&self, agent: &Agent, path: Utf8PathBuf) -> Result<(Picture, Image)> {
-        let file = self.0.read_bytes(path.clone(), MAX_FILE_BYTES).await?;
+        let fs = files_of(agent, self.0.clone()).await?;
+        let file = fs.read_bytes(path.clone(), MAX_FILE_BYTES).await?;
         let folder = agent.folder.join("images");
         let saving = tokio::task::spawn_blocking(move || {
             let prepared = prepare(file.bytes).map_err(|error| match error {

@@ -5,7 +5,7 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::text::inert;
 use dashr_sdk::tools::{Call, Output, Spec, Tools};
 
-use super::{fit, locate, reading, register};
+use super::{files_of, fit, locate, reading, register};
 
 /// The most matches for a program, and for a model that reads them all.
 const MAX_MATCHES: usize = 10_000;
@@ -54,6 +54,7 @@ struct GlobValue {
 }
 
 async fn glob(fs: Handle<dyn Fs>, call: Call) -> Result<Output> {
+    let fs = files_of(&call.agent, fs).await?;
     let args: GlobArgs = call.parse()?;
     let root = locate(&call, args.path.as_deref().unwrap_or("."));
     let listing = fs.glob(root, args.pattern, call.cancel.clone()).await?;
@@ -102,6 +103,7 @@ struct Hit {
 }
 
 async fn grep(fs: Handle<dyn Fs>, call: Call) -> Result<Output> {
+    let fs = files_of(&call.agent, fs).await?;
     let args: GrepArgs = call.parse()?;
     let limit = if call.is_direct { MAX_MATCHES_SHOWN } else { MAX_MATCHES };
     let search = Search::new(args.pattern, limit).with_include(args.include);

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import socket
+import sys
 from pathlib import Path
 
 from . import libraries, patches, sources
@@ -51,6 +52,14 @@ def _prepare(scratch: str, cache: str, layers: str, own: str, is_project: bool) 
 
         kernel.warm_up(shell.create(Path(scratch)))
     packages.arrange(own, Path(layers), is_project=is_project)
+    if original := os.environ.get("DASHR_COPY_OF"):
+        # This is in a copy of the workspace, and an editable install names the original.
+        sys.path[:] = [_moved(folder, original) for folder in sys.path]
     # Matplotlib warns if it cannot keep its list of fonts in the home folder.
     fonts = Path(cache, "matplotlib")
     shell.hand_over(fonts if packages.can_write(fonts) else Path(scratch, "matplotlib"))
+
+
+def _moved(folder: str, original: str) -> str:
+    is_projects = Path(folder).is_relative_to(original) and "-packages" not in folder
+    return str(Path.cwd() / Path(folder).relative_to(original)) if is_projects else folder

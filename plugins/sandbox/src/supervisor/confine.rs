@@ -84,6 +84,9 @@ impl Grants {
         for root in files.writable.iter().map(PathBuf::from).filter(is_in_place).chain(devices) {
             self.add_except(&root, &files.protected, write)?;
         }
+        for root in files.copies.iter().map(PathBuf::from).filter(is_in_place) {
+            self.add(&root, write)?;
+        }
         for root in files.shared.iter().map(PathBuf::from).filter(is_in_place) {
             self.add(&root, write & !AccessFs::ResolveUnix)?;
         }
@@ -139,7 +142,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// Root could otherwise read other processes' environments. Landlock has set `no_new_privs`, so
 /// running a program brings nothing back.
 #[allow(unsafe_code)]
-fn keep_capabilities(kept: u32) -> io::Result<()> {
+pub fn keep_capabilities(kept: u32) -> io::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
     let mut header = [VERSION_3, 0];
     // The effective, permitted and inheritable sets: their low halves, then their high halves.

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -18,6 +18,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{self, Pid};
 use serde::{Deserialize, Serialize};
 
+use super::view::copy;
 use super::{CANNOT_RUN, confine, exit_after, fork, release_streams, wait_for};
 use crate::plan::{self, Lifetime, Program};
 use crate::processes::{descendants, parent};
@@ -37,6 +38,8 @@ pub struct Keeper {
     pub leftovers: Option<File>,
     /// Absent below the server, which watches the launcher for all.
     pub lifetime: Option<Lifetime>,
+    /// Those of [`Program::namespaces`].
+    pub namespaces: Vec<OwnedFd>,
 }
 
 /// What a command would inherit from its wrapper, if it descended from it.
@@ -80,7 +83,12 @@ impl Keeper {
             prctl::set_name(c"sandbox-keeper")?;
             unistd::setsid()?;
             prctl::set_child_subreaper(true)?;
-            let Some(command) = fork()? else { exit_after(become_command(program, surroundings)) };
+            let Some(command) = fork()? else {
+                exit_after(
+                    copy::enter(&self.namespaces)
+                        .and_then(|()| become_command(program, surroundings)),
+                )
+            };
             io::Result::Ok((opened.unzip(), command))
         };
         let ((stop, temporary), command) = start().inspect_err(|_| {
@@ -161,6 +169,8 @@ fn become_command(program: &Program, surroundings: Option<Surroundings>) -> io::
     let mut command = Command::new(&program.name);
     if let Some(Surroundings { env, cwd }) = surroundings {
         command.env_clear().envs(env).current_dir(cwd);
+    } else if let Some(cwd) = &program.cwd {
+        command.current_dir(cwd);
     }
     let error = command.args(&program.args).env_remove(plan::VARIABLE).exec();
     writeln!(io::stderr(), "dashr: cannot run {}: {error}", program.name)?;

@@ -17,10 +17,11 @@ use nix::unistd;
 use serde::{Deserialize, Serialize};
 
 use super::keeper::{self, Keeper, Surroundings};
+use super::view::copy;
 use super::{complain, fork, wait_for};
 use crate::plan::{self, Door, Program};
 
-/// It follows its length, which carries the standard streams and the leftovers' stop pipe.
+/// It follows its length, which carries the standard streams, any namespaces and the leftovers' stop pipe.
 #[derive(Serialize, Deserialize)]
 struct Request {
     token: String,
@@ -36,11 +37,13 @@ pub fn listen(door: &Door) -> io::Result<UnixListener> {
 /// its keeper.
 pub fn ask(door: Door, mut program: Program, leftovers: Option<File>) -> io::Result<UnixStream> {
     let cwd = program.cwd.take().map_or_else(std::env::current_dir, |cwd| Ok(cwd.into()))?;
+    let namespaces = copy::open(&program.namespaces)?;
     let env = std::env::vars_os().filter(|(name, _)| name != plan::VARIABLE).collect();
     let request = Request { token: door.token, program, surroundings: Surroundings { env, cwd } };
     let request = serde_json::to_vec(&request)?;
     let mut link = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&door.name)?)?;
-    let descriptors: Vec<_> = (0..3).chain(leftovers.as_ref().map(File::as_raw_fd)).collect();
+    let descriptors = (0..3).chain(namespaces.iter().map(AsRawFd::as_raw_fd));
+    let descriptors: Vec<_> = descriptors.chain(leftovers.as_ref().map(File::as_raw_fd)).collect();
     let (length, rights) = (request.len().to_ne_bytes(), [ControlMessage::ScmRights(&descriptors)]);
     let length = [IoSlice::new(&length)];
     socket::sendmsg::<()>(link.as_raw_fd(), &length, &rights, MsgFlags::empty(), None)?;
@@ -79,20 +82,22 @@ fn become_keeper(mut link: UnixStream, door: &Door) -> io::Result<()> {
     let mut request = Vec::new();
     (&mut link).take(length as u64).read_to_end(&mut request)?;
     let request: Request = serde_json::from_slice(&request)?;
-    if request.token != door.token || descriptors.len() < 3 {
+    if request.token != door.token || descriptors.len() < 3 + request.program.namespaces.len() {
         return Ok(());
     }
-    let leftovers = descriptors.split_off(3).pop().map(File::from);
+    let mut namespaces = descriptors.split_off(3);
+    let leftovers = namespaces.split_off(request.program.namespaces.len()).pop().map(File::from);
     unistd::dup2_stdin(&descriptors[0])?;
     unistd::dup2_stdout(&descriptors[1])?;
     unistd::dup2_stderr(&descriptors[2])?;
     drop(descriptors);
-    Keeper { link, leftovers, lifetime: None }.run(&request.program, Some(request.surroundings))
+    Keeper { link, leftovers, lifetime: None, namespaces }
+        .run(&request.program, Some(request.surroundings))
 }
 
 #[allow(unsafe_code)]
 fn receive_descriptors(link: &UnixStream) -> io::Result<(usize, Vec<OwnedFd>)> {
-    let (mut length, mut space) = (0_usize.to_ne_bytes(), nix::cmsg_space!([RawFd; 4]));
+    let (mut length, mut space) = (0_usize.to_ne_bytes(), nix::cmsg_space!([RawFd; 6]));
     let (mut buffers, flags) = ([IoSliceMut::new(&mut length)], MsgFlags::MSG_CMSG_CLOEXEC);
     let message = socket::recvmsg::<()>(link.as_raw_fd(), &mut buffers, Some(&mut space), flags)?;
     let mut descriptors = Vec::new();

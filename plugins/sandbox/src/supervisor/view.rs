@@ -1,5 +1,6 @@
 //! Builds the private view in a mount namespace, and keeps it in step with the real files.
 
+pub mod copy;
 mod mirror;
 mod mounts;
 
@@ -109,16 +110,20 @@ fn failed(action: &str, error: &io::Error) -> io::Error {
     io::Error::other(format!("cannot {action}: {error}"))
 }
 
+fn enter_user_namespace() -> io::Result<()> {
+    let (user, group) = (geteuid(), getegid());
+    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1"))
+}
+
 fn enter_namespace(needs_root: bool) -> io::Result<()> {
     if let Err(refusal) = unshare(CloneFlags::CLONE_NEWNS) {
         if needs_root {
             return Err(refusal.into());
         }
-        let (user, group) = (geteuid(), getegid());
-        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
-        fs::write("/proc/self/setgroups", "deny")?;
-        fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
-        fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+        enter_user_namespace()?;
     }
     // The system's later mounts show here, and ours do not show there.
     Ok(mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)?)

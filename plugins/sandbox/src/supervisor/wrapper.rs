@@ -11,6 +11,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::waitpid;
 
 use super::keeper::{self, Keeper, Report};
+use super::view::copy;
 use super::{STOPS, exit_after, fork, release_streams, spawner, wait_for};
 use crate::plan::{Route, WrapperPlan};
 
@@ -24,7 +25,8 @@ pub fn run(WrapperPlan { program, leftovers, route }: WrapperPlan) -> io::Result
             let (link, keepers_end) = UnixStream::pair()?;
             if fork()?.is_none() {
                 drop(link);
-                let keeper = Keeper { link: keepers_end, leftovers, lifetime: Some(lifetime) };
+                let (namespaces, lifetime) = (copy::open(&program.namespaces)?, Some(lifetime));
+                let keeper = Keeper { link: keepers_end, leftovers, lifetime, namespaces };
                 exit_after(keeper.run(&program, None))
             }
             link

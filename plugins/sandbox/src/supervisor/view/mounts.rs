@@ -71,13 +71,34 @@ impl Node {
         }
         Ok(())
     }
+
+    /// Lets the mount of which it is the top be written.
+    #[allow(unsafe_code)]
+    pub fn make_writable(&self) -> io::Result<()> {
+        // The second field has the attributes to clear.
+        let attributes = [0, libc::MOUNT_ATTR_RDONLY, 0, 0];
+        let (size, attributes) = (size_of_val(&attributes), attributes.as_ptr());
+        let (top, here, flags) = (self.0.as_raw_fd(), c"".as_ptr(), libc::AT_EMPTY_PATH);
+        // SAFETY: the call only reads the empty string and the attributes, which outlive it.
+        let outcome =
+            unsafe { libc::syscall(libc::SYS_mount_setattr, top, here, flags, attributes, size) };
+        Ok(nix::Error::result(outcome).map(drop)?)
+    }
 }
 
 impl Overlay {
     /// `upper` takes the changes, and `work` is an empty folder on the same file system.
     pub fn mount(real: &Node, upper: &Node, work: &Node, path: &Path) -> io::Result<Self> {
+        Self::stack(&[real], upper, work, path)
+    }
+
+    /// The same on the layers of other overlays, with the real folder last.
+    pub fn stack(below: &[&Node], upper: &Node, work: &Node, path: &Path) -> io::Result<Self> {
+        let real = below.last().ok_or(io::ErrorKind::InvalidInput)?;
         fs::set_permissions(upper.path(), real.metadata()?.permissions())?;
-        let [lower, upper, work] = [real, upper, work].map(Node::path);
+        let lower =
+            std::env::join_paths(below.iter().map(|it| it.path())).map_err(io::Error::other)?;
+        let [upper, work] = [upper, work].map(Node::path);
         // Unless it is volatile, unmounting waits until the whole disk has been synced.
         let options = format!(
             "lowerdir={},upperdir={},workdir={},userxattr,volatile,index=off",
