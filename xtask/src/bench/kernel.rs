@@ -1,5 +1,8 @@
 //! The kernel: cells, tool calls from them, snapshots and replacement.
 
+mod forks;
+mod state;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +15,9 @@ pub const ALL: &[Benchmark] = &[
     ("kernel-tool-call", tool_call),
     ("kernel-snapshot", snapshot),
     ("kernel-replace", replace),
+    ("kernel-small-change", state::small_change),
+    ("kernel-idle-cells", state::idle_cells),
+    ("kernel-isolated-forks", forks::isolated_forks),
 ];
 
 /// Longer than the least time between two snapshots, so that the next cell's end starts one.

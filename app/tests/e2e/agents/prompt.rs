@@ -57,6 +57,7 @@ fn every_example_of_help_runs() {
         "8",
         "['2', '2']\n2",
         "survey",
+        "[] {'files': [], 'conflicts': []}",
         "messageId",
         "2 {}",
         "complete 1",

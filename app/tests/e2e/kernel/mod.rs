@@ -2,15 +2,17 @@
 
 mod cells;
 mod children;
+mod chunks;
 mod edits;
 mod environment;
 mod frames;
 mod functions;
 mod interrupts;
 mod patches;
-mod person;
+pub mod person;
 mod project;
 mod results;
+mod rewinding;
 mod snapshots;
 mod unsaved;
 

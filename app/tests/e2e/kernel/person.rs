@@ -7,18 +7,24 @@ use dashr_testbed::{Bed, Running, Value, cell, eventually, is_alive, json, say, 
 use super::RESET;
 use crate::{bed, has};
 
-struct Person {
+/// Somebody in an editor, who takes the first option of every question.
+pub struct Person {
     input: PipeWriter,
-    process: Running,
+    pub process: Running,
     session: Value,
     requests: u64,
     lines_read: usize,
 }
 
 impl Person {
-    fn new(bed: &Bed) -> Self {
+    pub fn new(bed: &Bed) -> Self {
+        Self::with(bed, &[])
+    }
+
+    pub fn with(bed: &Bed, flags: &[&str]) -> Self {
         let (reader, input) = std::io::pipe().unwrap();
-        let process = bed.spawn(bed.command(&["acp"]).args(bed.model_flags()).stdin(reader));
+        let process =
+            bed.spawn(bed.command(&["acp"]).args(bed.model_flags()).args(flags).stdin(reader));
         let mut person = Self { input, process, session: Value::Null, requests: 0, lines_read: 0 };
         person.ask("initialize", json!({ "protocolVersion": 1 }));
         let opened = person.ask("session/new", json!({ "cwd": bed.work, "mcpServers": [] }));
@@ -28,7 +34,7 @@ impl Person {
     }
 
     /// The text that is shown in reply, out of its code fence.
-    fn enter(&mut self, text: &str) -> String {
+    pub fn enter(&mut self, text: &str) -> String {
         let prompt =
             json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
         let messages = self.ask("session/prompt", prompt);
@@ -44,10 +50,19 @@ impl Person {
             json!({ "jsonrpc": "2.0", "id": self.requests, "method": method, "params": params });
         writeln!(self.input, "{request}").unwrap();
         let mut new: Vec<Value> = Vec::new();
+        let mut answered = 0;
         self.process.until("a response", |process| {
             let output = process.stdout();
             let lines = output.lines().skip(self.lines_read);
             new = lines.map_while(|line| serde_json::from_str(line).ok()).collect();
+            let questions = new.iter().filter(|it| it["method"] == "session/request_permission");
+            for question in questions.skip(answered) {
+                let first = &question["params"]["options"][0]["optionId"];
+                let result = json!({ "outcome": { "outcome": "selected", "optionId": first } });
+                let answer = json!({ "jsonrpc": "2.0", "id": question["id"], "result": result });
+                writeln!(self.input, "{answer}").unwrap();
+                answered += 1;
+            }
             new.iter().any(|it| it["id"] == self.requests && it["method"].is_null())
         });
         self.lines_read += new.len();

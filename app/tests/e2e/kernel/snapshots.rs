@@ -1,8 +1,6 @@
 //! What comes back after a resume, and what a failure may cost.
 
-use std::os::unix::fs::MetadataExt;
-
-use dashr_testbed::{Bed, cell};
+use dashr_testbed::cell;
 
 use super::{RESET, manifest, manifest_path, once_saved};
 use crate::{bed, has, lacks};
@@ -89,29 +87,6 @@ fn a_variable_that_fails_to_load_stays_in_the_snapshot() {
     }
     bed.write("things.py", module);
     assert_eq!(bed.cells(&["thing.size, plain"], &["--continue"]), ["(7, 3)"]);
-}
-
-#[test]
-fn an_unchanged_large_variable_is_not_written_again() {
-    let bed = bed();
-    let files = |bed: &Bed, session: &str| {
-        let folder = bed.session_dir(session).join("kernel").read_dir().unwrap().flatten();
-        let mut files: Vec<_> = folder
-            .filter(|file| file.file_name() != "manifest.json")
-            .map(|file| file.metadata().unwrap())
-            .map(|it| (it.len(), it.ino(), it.modified().unwrap()))
-            .collect();
-        files.sort();
-        files
-    };
-    let first = bed.run([cell("still, moving = bytearray(100_000), bytearray(200_000)")], &[]);
-    let before = files(&bed, first.session());
-    bed.cells(&["moving[0] = 1"], &["--continue"]);
-    let after = files(&bed, first.session());
-    assert_eq!((before.len(), after.len()), (2, 2));
-    assert_eq!(before[0], after[0]);
-    assert_ne!(before[1], after[1]);
-    assert_eq!(bed.cells(&["moving[0], len(still)"], &["--continue"]), ["(1, 100000)"]);
 }
 
 #[test]
