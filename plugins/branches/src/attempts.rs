@@ -6,7 +6,6 @@ use dashr_sdk::commands::{Command, Invocation};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::Record;
 use dashr_sdk::shell::Finished;
-use dashr_sdk::subagents::Subagents;
 use dashr_sdk::text;
 use dashr_sdk::tools::{Call, Tools};
 use dashr_sdk::user::{Question, User};
@@ -178,12 +177,7 @@ impl Provider {
     ) -> Result<Attempt> {
         let Some(command) = command else { return Ok(attempt) };
         let Invocation { agent, cancel, .. } = invocation;
-        let child = self
-            .ctx
-            .service::<dyn Subagents>()
-            .await?
-            .wake(&agent.id, &attempt.subagent_id)
-            .await?;
+        let child = self.subagents().await?.wake(&agent.id, &attempt.subagent_id).await?;
         let arguments = json!({ "command": command, "timeout": self.config.check_timeout });
         let finished = self.call(&child, "bash", arguments, cancel).await;
         if let Some(owner) = self.owner(&child) {

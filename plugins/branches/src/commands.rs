@@ -67,7 +67,7 @@ impl Record for Taken {
     const TYPE: &'static str = "branch/merged";
 }
 
-pub async fn register(ctx: &Context, provider: &Provider) -> Result<()> {
+pub async fn register(provider: Provider, ctx: Context, _: Handle<dyn Subagents>) -> Result<()> {
     let spec = Spec::typed::<Args, Merged>(MERGE, DESCRIPTION)
         .doing(&[SideEffect::Write])
         .with_sandboxed(true)
@@ -81,11 +81,16 @@ pub async fn register(ctx: &Context, provider: &Provider) -> Result<()> {
     let run = Callback::with(provider.clone(), Provider::branches);
     let branches =
         Command::new("branches", "List the isolated children, compare them, or keep one", run);
-    commands.register(ctx, branches.with_usage(USAGE)).await?;
-    commands.register(ctx, attempts::command(provider)).await.map(drop)
+    commands.register(&ctx, branches.with_usage(USAGE)).await?;
+    commands.register(&ctx, attempts::command(&provider)).await.map(drop)
 }
 
 impl Provider {
+    pub async fn subagents(&self) -> Result<Handle<dyn Subagents>> {
+        let missing = || Code::Unavailable.error("this preset has no `subagent` row");
+        self.ctx.optional().await?.ok_or_else(missing)
+    }
+
     /// Logs a branch's changes for whoever watches its parent, and returns their paths.
     pub async fn announce(&self, owner: &Arc<Owner>) -> Result<Vec<String>> {
         let (paths, mut changes) = owner
@@ -107,7 +112,7 @@ impl Provider {
 
     /// The branch of a child, with its records up to date.
     pub async fn branch_of(&self, parent: &Agent, id: &str) -> Result<Arc<Owner>> {
-        let child = self.ctx.service::<dyn Subagents>().await?.wake(&parent.id, id).await?;
+        let child = self.subagents().await?.wake(&parent.id, id).await?;
         let owner = self.owner(&child).ok_or_else(|| {
             Code::InvalidArgs.error(format!(
                 "{id} was started without `isolate`, so it has no changes of its own"
@@ -237,7 +242,7 @@ impl Provider {
 
     async fn list(&self, agent: &Agent) -> Result<String> {
         let mut lines = Vec::new();
-        for child in self.ctx.service::<dyn Subagents>().await?.children(&agent.id).await? {
+        for child in self.subagents().await?.children(&agent.id).await? {
             // Sessions lie side by side, and this spares the others a start.
             if !agent.folder.with_file_name(&child.id).join(FOLDER).exists() {
                 continue;

@@ -25,7 +25,7 @@ use dashr_sdk::host::Host;
 use dashr_sdk::prelude::*;
 use dashr_sdk::prompt::Prompt;
 use dashr_sdk::sandbox::Sandbox;
-use dashr_sdk::subagents::{Branches, Subagents};
+use dashr_sdk::subagents::Branches;
 use dashr_sdk::tools::Tools;
 
 #[derive(Deserialize, JsonSchema)]
@@ -50,12 +50,13 @@ impl Default for Config {
 /// Lets a child work on its own copy of the workspace, and offers `agent_merge` and `/try`.
 #[plugin(
     name = "branches",
-    inject = [Agents, Commands, Host, Prompt, Sandbox, Subagents, Tools],
+    inject = [Agents, Commands, Host, Prompt, Sandbox, Tools],
     provide = [Branches],
     smoke = include_str!("../smoke.yml")
 )]
 async fn branches(ctx: Context, config: Config) -> Result<()> {
     let provider = service::Provider::new(&ctx, config).await?;
-    commands::register(&ctx, &provider).await?;
+    // A preset that has no children has no use for these.
+    ctx.whenever(provider.clone(), commands::register).await?;
     ctx.provide::<dyn Branches>(Arc::new(provider)).await.map(drop)
 }

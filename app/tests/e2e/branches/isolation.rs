@@ -137,7 +137,7 @@ fn idle_branches_make_room_and_come_back_with_their_changes() {
     let start = "
         start = lambda: rlm('spawn', 'ROLE=kid', isolate=True, run_in_background=False)
         kids = [await start() for _ in range(34)]
-        await agent_message(kids[0]['subagentId'], 'Read it.');
+        await agent_message('child', 'Read it.', kids[0]['subagentId']);
     ";
     let write =
         dashr_testbed::call("write", dashr_testbed::json!({ "file_path": "a", "content": "mine" }));

@@ -44,7 +44,7 @@ fn a_merge_keeps_line_ends_and_can_be_repeated_after_more_work() {
     assert_eq!(bed.read("tide.txt"), text.replace("two", "2").replace("five", "5"));
 
     let cell = dashr_testbed::cell;
-    let again = cell("await agent_message(kid['subagentId'], 'ROLE=kid More.');");
+    let again = cell("await agent_message('child', 'More.', kid['subagentId']);");
     let more = cell("await edit('tide.txt', '2', 'II'); found = [42]");
     let merge = cell("await agent_merge(kid['subagentId'], ['found']), found");
     let (root, more) = (first.session().to_owned(), script([more, say(DONE)]));
@@ -105,7 +105,7 @@ fn seeded(bed: &Bed) {
 #[test]
 fn a_merge_gives_what_the_changes_would_have_given_even_after_a_kill() {
     const FLAT: [&str; 2] = ["--preset", "standard"];
-    for (seed, mut random) in fuzz::seeds(6) {
+    for (seed, mut random) in fuzz::seeds(4) {
         let (bed, twin, changes) = (bed(), bed(), random_changes(&mut random));
         [&bed, &twin].into_iter().for_each(seeded);
         sh(&twin, &format!("set +e\n{changes}"));

@@ -33,14 +33,15 @@ impl Person {
         person
     }
 
-    /// The text that is shown in reply, out of its code fence.
+    /// The text that is shown in reply, out of its code fence, or the error.
     pub fn enter(&mut self, text: &str) -> String {
         let prompt =
             json!({ "sessionId": self.session, "prompt": [{ "type": "text", "text": text }] });
         let messages = self.ask("session/prompt", prompt);
         let chunks =
             messages.iter().filter_map(|it| it["params"]["update"]["content"]["text"].as_str());
-        chunks.map(|chunk| chunk.trim().trim_matches('`').trim()).collect()
+        let errors = messages.iter().filter_map(|it| it["error"]["message"].as_str());
+        chunks.chain(errors).map(|chunk| chunk.trim().trim_matches('`').trim()).collect()
     }
 
     /// The new messages, once the response is among them.
