@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use dashr_sdk::Table;
 use dashr_sdk::agents::events::{Answered, Started, TurnStarted};
@@ -40,9 +41,17 @@ pub struct Shared {
     /// By the id of each running child, a context that lasts as long as it does.
     contexts: Mutex<HashMap<String, Context>>,
     owners: Table<Arc<Owner>>,
-    /// The newest base, with what it was made from. It is held while a base is made or a branch is
-    /// merged, so that no base has half of a merge.
-    pub newest: tokio::sync::Mutex<Option<(Arc<Survey>, Base)>>,
+    /// It is held while a base is made or a branch is merged, so that no base has half of a merge.
+    pub newest: tokio::sync::Mutex<Option<Moment>>,
+}
+
+/// An agent's workspace when a branch began.
+pub struct Moment {
+    agent: String,
+    /// When the survey began.
+    time: Instant,
+    survey: Arc<Survey>,
+    base: Base,
 }
 
 /// An agent that has a branch.
@@ -105,10 +114,14 @@ impl Provider {
             Ok(())
         })
         .await?;
-        // The working copy goes with the launcher, so each call's work is recorded at once.
+        // The working copy goes with the launcher, so each call's work is recorded while the
+        // model thinks.
         ctx.on(provider.clone(), |this, Answered { agent, .. }| async move {
             match this.owners.get(&agent.scope, FOLDER) {
-                Some(owner) => this.record(&owner).await,
+                Some(owner) => {
+                    let ctx = this.ctx.clone();
+                    ctx.spawn("record", async move { this.record(&owner).await }).await.map(drop)
+                }
                 None => Ok(()),
             }
         })
@@ -242,10 +255,16 @@ impl Provider {
 #[async_trait]
 impl Branches for Provider {
     async fn begin(&self, parent: &Agent, child: &Agent) -> Result<()> {
+        let asked = Instant::now();
         let mut newest = self.newest.lock().await;
         let _sandbox = sandbox::of(&self.sandbox, &parent.scope).await?;
         let workspace = self.workspace(&parent.scope).await?;
-        let (survey, limit) = (self.survey(&workspace).await?, self.config.max_bytes);
+        // Children that start together share a survey.
+        let (time, survey) = match &*newest {
+            Some(it) if it.agent == parent.id && it.time > asked => (it.time, it.survey.clone()),
+            _ => (Instant::now(), self.survey(&workspace).await?),
+        };
+        let limit = self.config.max_bytes;
         let size: u64 = survey.tracked.iter().map(|(_, stamp)| stamp.size).sum();
         if size > limit {
             return Err(Code::TooLarge.error(format!(
@@ -256,15 +275,16 @@ impl Branches for Provider {
         let (folder, same, listed) = (child.folder.join(FOLDER), newest.take(), survey.clone());
         let making = spawn_blocking(move || {
             std::fs::create_dir(&folder)?;
-            let base = match same.filter(|(old, _)| old.tracked == listed.tracked) {
-                Some((_, base)) => base.share(&folder)?,
+            let base = match same.filter(|it| it.survey.tracked == listed.tracked) {
+                Some(Moment { base, .. }) => base.share(&folder)?,
                 None => Base::write(&folder, &mut Tree::open(&workspace.place)?, &listed.tracked)?,
             };
             let mut records = Records { folder, base, ledger: Ledger::default() };
             records.save(Ledger::default()).map(|()| records)
         });
         let records = making.await??;
-        *newest = Some((survey.clone(), records.base.clone()));
+        let (agent, base) = (parent.id.clone(), records.base.clone());
+        *newest = Some(Moment { agent, time, survey: survey.clone(), base });
         drop(newest);
         self.isolate(parent, child, Some((Branch { records, copy: None }, survey))).await?;
         sandbox::of(&self.sandbox, &child.scope).await.map(drop)

@@ -138,7 +138,12 @@ impl Kernel {
             let reason = "with no namespaces, a running process cannot move to another workspace";
             return Err(Code::Unavailable.error(reason));
         }
-        let fork = Self::start(child, forker, template, &self.home, entrance).await?;
+        // A fork is in its parent's copy already.
+        let entrance = entrance.cloned().map(|it| match Some(it.id) == *copy {
+            true => it.with_namespaces(Vec::new()),
+            false => it,
+        });
+        let fork = Self::start(child, forker, template, &self.home, entrance.as_ref()).await?;
         let experience = self.experience.lock().clone();
         *fork.experience.lock() = experience;
         Ok(fork)

@@ -32,7 +32,7 @@ fn no_commit_path_open_file_or_child_reaches_the_parent() {
         mapped[:3] = b'ebb'
         os.close(os.open('by_folder', os.O_CREAT, dir_fd=folder))
         await write(f'{{top}}/by_path', await bash('cat .env') and 'x')
-        await rlm('spawn', 'ROLE=grandchild', run_in_background=False)
+        assert 'note' not in await rlm('fork', 'ROLE=grandchild', run_in_background=False)
         await bash(f'echo new >> {{top}}/deps/lib.txt; git add -A; {COMMIT} Mine')
         print(next(steps), await bash('cat tide.txt mapped.txt .env deps/*; git log --format=%s'))
         print([it['path'] for it in (await grep('ebb'))['matches']])
