@@ -10,13 +10,6 @@ permissions:
   contents: read
 
 jobs:
-  test:
-    runs-on: ubuntu-latest
-    steps:
-      - uses: actions/checkout@v4
-      - run: rustup default stable
-      - run: cargo test
-
   cores:
     if: vars.DASHR_GIT != '' && vars.DASHR_REVISIONS != ''
     runs-on: ubuntu-latest
@@ -37,7 +30,9 @@ jobs:
           for revision in $DASHR_REVISIONS; do
             cargo install --locked --git "$DASHR_GIT" --rev "$revision" --root ~/cores/"$revision" dashr
           done
-      - name: Check the plugin in each
+      - name: Test the plugin, and check it in each
         run: |
           cores=(~/cores/*/bin/dashr)
+          "${cores[0]}" plugin upgrade .
+          cargo test
           "${cores[0]}" plugin check . "${cores[@]/#/--core=}"

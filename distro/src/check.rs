@@ -20,23 +20,28 @@ use tokio::process::Command;
 
 pub use trial::trial;
 
-use crate::npm::{self, curated};
-use crate::source::Built;
-use crate::{Npm, Profile, Source, Store, files, install};
+use crate::stage::Staged;
+use crate::{Kind, Profile, Store, Wanted, curated, files, install};
 
 /// Long enough to build the kernel's Python environment on a slow connection.
 const TRIAL_TIME_LIMIT: Duration = Duration::from_secs(900);
 const VERDICT_FILE: &str = "verdict.json";
 const SUBJECT_FILE: &str = "subject.json";
 
-/// Something that can be checked, with its library built.
-pub struct Candidate(Kind);
+/// Something that can be checked, fetched and built.
+pub struct Candidate {
+    /// What the person named.
+    text: String,
+    release: Option<String>,
+    found: Found,
+}
 
-enum Kind {
+enum Found {
     Named(Subject),
-    Library(Source, Built),
-    Npm(Npm),
-    Unknown(String, String),
+    /// With what to call it until its name is known.
+    Staged(String, Staged),
+    /// What to call it, and why it cannot be had.
+    Missing(String, String),
 }
 
 /// What a trial is of.
@@ -60,7 +65,7 @@ pub struct Verdict {
     pub passed: Vec<String>,
     /// Why it did not pass.
     pub reason: Option<String>,
-    /// For a dsh plugin: where it runs, and what it asks for in vain.
+    /// What it brings, where it runs, and what of it cannot be used.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
 }
@@ -80,79 +85,69 @@ pub enum Outcome {
 }
 
 impl Candidate {
-    /// Looks for a bundled plugin, a crate's folder, an added plugin, a preset and any other
-    /// source, in that order. A crate is built now. `dsh` is the release for an npm package.
+    /// Looks for a bundled plugin, a plugin's folder, an added plugin, a preset and any other
+    /// source, in that order. A source is fetched and built now. `dsh` is the release for one of
+    /// dsh's plugins.
     pub async fn find(paths: &Paths, text: &str, dsh: Option<&str>) -> Result<Self> {
-        if let Some(source) = Npm::parse(text, dsh)? {
-            return Ok(Self(Kind::Npm(source)));
-        }
         let bundled: Vec<_> = dashr_sdk::linked().into_iter().map(|it| it.manifest.name).collect();
         let added: Vec<_> = Store::new(&paths.home).list()?.into_iter().map(|it| it.name).collect();
         let (presets, path) = (crate::finder(paths).names(), Utf8Path::new(text));
         let is_among = |names: &[String]| names.iter().any(|name| name == text);
-        let is_crate = path.join("Cargo.toml").is_file();
-        let kind = if is_among(&bundled) || is_among(&added) && !is_crate {
-            Kind::Named(Subject::Plugin(text.into()))
-        } else if is_among(&presets) && !is_crate {
-            Kind::Named(Subject::Preset(text.into()))
+        let is_folder = Kind::of(path, false).is_ok();
+        let found = if is_among(&bundled) || is_among(&added) && !is_folder {
+            Found::Named(Subject::Plugin(text.into()))
+        } else if is_among(&presets) && !is_folder {
+            Found::Named(Subject::Preset(text.into()))
         } else if matches!(path.extension(), Some("yml" | "yaml")) {
-            Kind::Named(Subject::Preset(camino::absolute_utf8(path)?.into()))
-        } else if path.exists() || text.contains(['/', ':']) {
-            let source = Source::parse(text)?;
-            let built = source.build(paths, Profile::Dev).await?;
-            Kind::Library(source, built)
+            Found::Named(Subject::Preset(camino::absolute_utf8(path)?.into()))
+        } else if path.exists() || text.contains(['/', ':', '@']) {
+            let wanted = Wanted::find(paths, text, dsh)?;
+            match wanted.stage(paths, Profile::Dev, &drop).await {
+                Ok(staged) => Found::Staged(wanted.label(), staged),
+                Err(error) => Found::Missing(wanted.label(), text::inert(&error.message)),
+            }
         } else {
             let hint =
                 suggest(text, bundled.iter().chain(&added).chain(&presets).map(String::as_str));
-            Kind::Unknown(
-                text.into(),
-                format!("this dashr has no plugin or preset `{text}`; {hint}"),
-            )
+            let reason = format!("this dashr has no plugin or preset `{text}`; {hint}");
+            Found::Missing(text.into(), reason)
         };
-        Ok(Self(kind))
+        Ok(Self { text: text.into(), release: dsh.map(str::to_owned), found })
     }
 
     /// A verdict for each of its plugins, in this launcher.
     pub async fn check(&self, paths: &Paths) -> Result<Vec<Verdict>> {
-        let untried = |name: &str, outcome, reason: &str| {
-            Ok(vec![Verdict::untried(name, &paths.launcher, outcome, reason)])
-        };
-        let (source, built) = match &self.0 {
-            Kind::Named(subject) => return Ok(vec![check_named(paths, subject).await?]),
-            Kind::Npm(source) => return Ok(vec![check_npm(paths, source).await?]),
-            Kind::Unknown(name, reason) => return untried(name, Outcome::NotRun, reason),
-            Kind::Library(source, built) => (source, built),
-        };
-        let added = match install::entries(paths, source, built).await {
-            Ok(added) => added,
-            Err(error) => {
-                let reason =
-                    error.message.split_once(" is refused: ").map_or(&*error.message, |it| it.1);
-                return untried(&source.label(), Outcome::Refused, reason);
+        let core = &paths.launcher;
+        match &self.found {
+            Found::Named(subject) => Ok(vec![check_named(paths, subject).await?]),
+            Found::Missing(name, why) => {
+                Ok(vec![Verdict::untried(name, core, Outcome::NotRun, why)])
             }
-        };
-        let mut verdicts = Vec::new();
-        for plugin in &added {
-            let subject = Subject::Plugin(plugin.name.clone());
-            let stock = async |it: &Paths| Store::new(&it.home).insert(&built.library, &added);
-            verdicts.push(try_out(paths, &subject, stock).await?);
+            Found::Staged(label, staged) => {
+                let Some(why) = &staged.made.refusal else {
+                    return try_staged(paths, staged).await;
+                };
+                let name = staged.made.added.first().map_or(label, |it| &it.name);
+                let verdict = Verdict::untried(name, core, Outcome::Refused, why);
+                Ok(vec![Verdict { notes: staged.made.notes.clone(), ..verdict }])
+            }
         }
-        Ok(verdicts)
     }
 
-    /// The verdicts of another `dashr` binary, which is given the library as it was built here.
+    /// The verdicts of another `dashr` binary, which is given a library as it was built here.
     pub async fn check_in(&self, core: &Utf8Path) -> Vec<Verdict> {
-        let (argument, name) = match &self.0 {
-            Kind::Named(subject) => (subject.text().into(), subject.text().into()),
-            Kind::Npm(source) => (source.label(), source.label()),
-            Kind::Unknown(name, _) => (name.clone(), name.clone()),
-            Kind::Library(source, built) => (built.library.to_string(), source.label()),
+        let (argument, name) = match &self.found {
+            Found::Named(subject) => (subject.text().into(), subject.text().into()),
+            Found::Staged(label, it) if it.content.is_file() => {
+                (it.content.to_string(), label.clone())
+            }
+            Found::Staged(label, _) | Found::Missing(label, _) => {
+                (self.text.clone(), label.clone())
+            }
         };
         let mut check = Command::new(core);
         check.args(["plugin", "check", "--json", &argument]).stdin(Stdio::null());
-        if let Kind::Npm(source) = &self.0 {
-            check.args(["--dsh", &source.release]);
-        }
+        check.args(self.release.iter().flat_map(|release| ["--dsh", release]));
         let answer = match check.kill_on_drop(true).output().await {
             Err(error) => Err(format!("{core} cannot be run: {error}")),
             Ok(output) => serde_json::from_slice::<Vec<Verdict>>(&output.stdout).map_err(|_| {
@@ -193,39 +188,33 @@ impl Subject {
 }
 
 async fn check_named(paths: &Paths, subject: &Subject) -> Result<Verdict> {
-    let stock = async |scratch: &Paths| match subject {
-        Subject::Preset(name)
-            if name == curated::PRESET && crate::finder(paths).own(name).is_none() =>
-        {
-            install::install(scratch, name, Profile::Dev, |_, _| ()).await
-        }
-        _ => Ok(()),
+    let is_community = matches!(subject, Subject::Preset(name) if name == curated::PRESET);
+    let must_fetch = is_community && crate::finder(paths).own(curated::PRESET).is_none();
+    let mut missing = None;
+    let stock = async |scratch: &Paths| match must_fetch {
+        true => install::install(scratch, curated::PRESET, Profile::Dev, &|_| ())
+            .await
+            .inspect_err(|error| missing = Some(error.message.clone())),
+        false => Ok(()),
     };
-    let mut verdict = try_out(paths, subject, stock).await?;
-    let store = Store::new(&paths.home);
-    if let Some(added) = store.list()?.iter().find(|it| it.is_npm() && it.name == subject.text()) {
-        verdict.notes = npm::notes_of(&store.path(added)).unwrap_or_default();
+    let tried = try_out(paths, subject, stock).await;
+    if let Some(why) = missing {
+        return Ok(Verdict::untried(subject.text(), &paths.launcher, Outcome::NotRun, &why));
     }
-    Ok(verdict)
+    let store = Store::new(&paths.home);
+    let notes = store.get(subject.text()).and_then(|added| store.notes(&added));
+    Ok(Verdict { notes: notes.unwrap_or_default(), ..tried? })
 }
 
-async fn check_npm(paths: &Paths, source: &Npm) -> Result<Verdict> {
-    let untried = |name: &str, outcome, why: &str| {
-        Verdict::untried(name, &paths.launcher, outcome, &text::inert(why))
-    };
-    let staged = match source.stage(paths, &paths.cache, None).await {
-        Ok(staged) => staged,
-        Err(error) => return Ok(untried(&source.label(), Outcome::NotRun, &error.message)),
-    };
-    let name = &staged.added.name;
-    let verdict = match &staged.findings.refusal {
-        Some(why) => untried(name, Outcome::Refused, why),
-        None => {
-            let stock = async |scratch: &Paths| Store::new(&scratch.home).insert_staged(&staged);
-            try_out(paths, &Subject::Plugin(name.clone()), stock).await?
-        }
-    };
-    Ok(Verdict { notes: staged.notes(), ..verdict })
+/// A verdict for each plugin of something that was not refused.
+pub(crate) async fn try_staged(paths: &Paths, staged: &Staged) -> Result<Vec<Verdict>> {
+    let mut verdicts = Vec::new();
+    for plugin in &staged.made.added {
+        let stock = async |scratch: &Paths| Store::new(&scratch.home).link(staged);
+        let verdict = try_out(paths, &Subject::Plugin(plugin.name.clone()), stock).await?;
+        verdicts.push(Verdict { notes: staged.made.notes.clone(), ..verdict });
+    }
+    Ok(verdicts)
 }
 
 /// `stock` puts whatever else the trial needs in its scratch home.
@@ -241,7 +230,7 @@ async fn try_out(
     let home = files::scratch_in(&paths.cache)?;
     let workspace = scratch.path.join("workspace");
     fs::create_dir(&workspace)?;
-    Store::new(&paths.home).mirror_in(&home.path)?;
+    Store::new(&paths.home).mirror_in(&home.path, Some(subject.text()))?;
     std::os::unix::fs::symlink(paths.home.join("presets"), home.path.join("presets"))?;
     stock(&Paths::new(&workspace, &home.path, &paths.cache, &paths.launcher)).await?;
     fs::write(scratch.path.join(SUBJECT_FILE), serde_json::to_vec(subject)?)?;

@@ -10,9 +10,10 @@ use dashr_sdk::{Code, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FORMAT};
-use crate::npm::{self, Packages, curated};
+use crate::npm::{self, Packages};
 use crate::plan::IMPLIED;
-use crate::{BUNDLED, Plan, Store};
+use crate::source::Listing;
+use crate::{Added, BUNDLED, Kind, Plan, Store, curated, python};
 
 const CORE_VERSION: &str = env!("CARGO_PKG_VERSION");
 const KERNEL_PLUGIN: &str = "ipython";
@@ -37,7 +38,7 @@ pub(crate) struct Contents {
     pub python: BTreeSet<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Locked {
     pub version: String,
@@ -47,6 +48,15 @@ pub(crate) struct Locked {
     pub revision: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
+    /// Where it is in its repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
+    /// A market's entry may be all the manifest that a pack has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listing: Option<Listing>,
+    /// For a Python plugin, every package that runs with it.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub python: BTreeSet<String>,
     /// For a dsh plugin, every npm package that runs with it.
     #[serde(default, skip_serializing_if = "Packages::is_empty")]
     pub packages: Packages,
@@ -67,14 +77,9 @@ impl Lockfile {
             if row.plugin == KERNEL_PLUGIN {
                 contents.python.extend(python_packages(&plan.preset, &row.id));
             }
-            let folder = added.filter(|it| it.is_npm()).map(|it| Store::new(&paths.home).path(it));
-            let locked = Locked {
-                packages: folder.map(|it| Packages::read(&it)).transpose()?.unwrap_or_default(),
-                version: row.version,
-                source: portable(&row.source, &path),
-                revision: added.and_then(|it| it.revision.clone()),
-                checksum: added.and_then(|it| it.checksum.clone()),
-            };
+            let source = portable(&row.source, &path);
+            let locked = added.map(|it| Locked::of(&Store::new(&paths.home), it)).transpose()?;
+            let locked = Locked { version: row.version, source, ..locked.unwrap_or_default() };
             contents.plugins.insert(row.plugin, locked);
         }
         Ok(Self { is_shipped: is_shipped(&plan.preset, &path), path, preset, contents })
@@ -152,18 +157,49 @@ impl Contents {
     }
 
     fn facts(&self) -> BTreeMap<String, String> {
-        let plugins = self.plugins.iter().map(|(name, it)| {
-            // The same revision or checksum is the same code, wherever it was fetched from.
-            let content = it.revision.as_ref().or(it.checksum.as_ref()).unwrap_or(&it.source);
-            (format!("the plugin `{name}`"), format!("{} ({content})", it.version))
-        });
+        let plugins = self.plugins.iter().flat_map(|(name, it)| it.facts(name));
         let python =
             self.python.iter().map(|it| (format!("the Python package `{it}`"), String::new()));
-        let npm = self.plugins.iter().flat_map(|(name, it)| {
-            let subject = move |path| format!("the npm package `{path}` of `{name}`");
-            it.packages.versions().map(move |(path, version)| (subject(path), version))
+        plugins.chain(python).chain([("dashr".into(), self.core.clone())]).collect()
+    }
+}
+
+impl Locked {
+    pub fn of(store: &Store, added: &Added) -> Result<Self> {
+        Self::at(added, &store.path(added))
+    }
+
+    /// Of a plugin whose library or folder is `content`.
+    pub fn at(added: &Added, content: &Utf8Path) -> Result<Self> {
+        let Added { version, source, revision, checksum, folder, listing, .. } = added.clone();
+        let mut locked = Self { version, source, revision, checksum, folder, ..Self::default() };
+        match added.kind() {
+            Kind::Dsh => locked.packages = Packages::read(content)?,
+            Kind::Python => locked.python = python::pins(content)?,
+            Kind::Pack => locked.listing = listing,
+            Kind::Native => (),
+        }
+        Ok(locked)
+    }
+
+    /// All that decides what runs, each with its subject.
+    pub fn facts(&self, name: &str) -> BTreeMap<String, String> {
+        // The same checksum or revision is the same code, wherever it was fetched from.
+        let content = self.checksum.as_ref().or(self.revision.as_ref()).unwrap_or(&self.source);
+        let own = (format!("the plugin `{name}`"), format!("{} ({content})", self.version));
+        let npm = self.packages.versions();
+        let npm =
+            npm.map(|(path, version)| (format!("the npm package `{path}` of `{name}`"), version));
+        let python = self.python.iter().map(|pin| {
+            let (package, version) = pin.split_once("==").unwrap_or((pin, ""));
+            (format!("the Python package `{package}` of `{name}`"), version.to_owned())
         });
-        plugins.chain(python).chain(npm).chain([("dashr".into(), self.core.clone())]).collect()
+        let entry = self.listing.iter().flat_map(|it| &it.entry);
+        let entry =
+            entry.filter(|(key, _)| !matches!(key.as_str(), "name" | "description" | "version"));
+        let entry =
+            entry.map(|(key, it)| (format!("the market's `{key}` of `{name}`"), it.to_string()));
+        npm.chain(python).chain(entry).chain([own]).collect()
     }
 }
 

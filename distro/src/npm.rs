@@ -1,24 +1,26 @@
 //! From an npm package to a folder in which the sidecar can run it.
 
 mod client;
-pub(crate) mod curated;
 mod names;
 mod record;
 
 use std::fs;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8Path;
 use dashr_sdk::host::Paths;
 use dashr_sdk::{Code, Result, text};
-use dashr_sidecar::{Findings, IMPORTER};
+use dashr_sidecar::dsh::{self, Findings, IMPORTER};
 use serde_json::Value;
 
 pub(crate) use client::Packages;
-use names::{Origin, is_package_name, is_word, plugin_name};
+pub(crate) use names::Origin;
+use names::{is_package_name, is_word, plugin_name};
 pub(crate) use record::{notes_of, plugin};
 
-use crate::Added;
-use crate::files::{self, Scratch, failed};
+use crate::contents::Contents;
+use crate::files::{self, failed};
+use crate::stage::Made;
+use crate::{Added, Kind};
 
 /// The release of dsh that plugins run on, unless another is asked for.
 pub const DSH_RELEASE: &str = "0.1.0-rc.8";
@@ -46,55 +48,42 @@ const TARBALL: &str = "plugin.tgz";
 const MAX_ROUNDS: usize = 12;
 
 /// A dsh plugin, and the release of dsh to run it on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Npm {
-    origin: Origin,
-    pub(crate) release: String,
+pub(crate) struct Npm {
+    pub origin: Origin,
+    pub release: String,
 }
 
-/// A package that has been installed and mounted once, and is not yet in a store.
-pub(crate) struct Staged {
-    pub added: Added,
-    pub findings: Findings,
-    pub folder: Utf8PathBuf,
-    _scratch: Scratch,
+/// Reads the name of a release of dsh.
+pub(crate) fn release(text: &str) -> Result<String> {
+    match text.starts_with(|it: char| it.is_ascii_digit()) && is_word(text, "+") {
+        true => Ok(text.into()),
+        false => Err(Code::Config
+            .error(format!("`{text}` is no release of dsh; give one like {DSH_RELEASE}"))),
+    }
+}
+
+/// The files of a package's folder, less the top-level ones that its author would not publish.
+pub(crate) fn published(folder: &Utf8Path) -> Result<Contents> {
+    let (manifest, mut contents) = (manifest_in(folder)?, Contents::of(folder, Kind::Dsh)?);
+    let patterns = manifest["files"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let tops = patterns.filter_map(|it| it.split('/').find(|it| !matches!(*it, "" | ".")));
+    let tops: Vec<_> = tops.filter(|it| !it.starts_with('!')).collect();
+    let is_kept = |top: &str| tops.iter().any(|it| *it == top || it.contains('*'));
+    contents.files.retain(|file| {
+        tops.is_empty() || file.iter().count() == 1 || file.iter().next().is_some_and(is_kept)
+    });
+    Ok(contents)
 }
 
 impl Npm {
-    /// Reads `npm:PACKAGE[@VERSION]` or `npm:FILE.tgz`. Any other kind of source is `None`.
-    pub fn parse(text: &str, release: Option<&str>) -> Result<Option<Self>> {
-        let Some(spec) = text.strip_prefix(PREFIX) else {
-            return match release {
-                Some(_) => Err(Code::Config.error("--dsh goes only with an `npm:` source")),
-                None => Ok(None),
-            };
-        };
-        let release = release.unwrap_or(DSH_RELEASE);
-        if !release.starts_with(|it: char| it.is_ascii_digit()) || !is_word(release, "+") {
-            let problem = format!("`{release}` is no release of dsh; give one like {DSH_RELEASE}");
-            return Err(Code::Config.error(problem));
-        }
-        Ok(Some(Self { origin: Origin::parse(spec)?, release: release.into() }))
-    }
-
-    /// What to call it before its version is known.
-    pub(crate) fn label(&self) -> String {
-        match &self.origin {
-            Origin::Registry { name, version: None } => format!("{PREFIX}{name}"),
-            Origin::Registry { name, version: Some(it) } => format!("{PREFIX}{name}@{it}"),
-            Origin::Tarball(path) => format!("{PREFIX}{path}"),
-        }
-    }
-
-    /// Installs it under `parent`: exactly the `locked` packages, or else what npm picks.
-    pub(crate) async fn stage(
+    /// Installs it in `folder`, and mounts it once: with exactly the `locked` packages, or else
+    /// with what npm picks.
+    pub async fn make(
         &self,
         paths: &Paths,
-        parent: &Utf8Path,
+        folder: &Utf8Path,
         locked: Option<&Packages>,
-    ) -> Result<Staged> {
-        let scratch = files::scratch_in(parent)?;
-        let folder = scratch.path.join("package");
+    ) -> Result<Made> {
         files::replace(&folder.join(IMPORTER.0), IMPORTER.1.as_bytes())?;
         if let Origin::Tarball(path) = &self.origin {
             fs::copy(path, folder.join(TARBALL)).map_err(failed("read", path))?;
@@ -103,25 +92,32 @@ impl Npm {
             Some(packages) => packages.clone(),
             None => {
                 let runtime = self.runtime().map(|name| self.pinned(&name, "*"));
-                self.resolve(&folder, runtime.chain([self.spec()]).collect()).await?
+                self.resolve(folder, runtime.chain(self.specs()?).collect()).await?
             }
         };
         let name = self.package_in(&packages)?;
         for _ in 0..MAX_ROUNDS {
-            client::install(&folder, &packages).await?;
-            let findings = dashr_sidecar::probe(&paths.cache, &folder, &name).await;
+            client::install(folder, &packages).await?;
+            if let Origin::Folder(source) = &self.origin {
+                // npm would run a folder's `prepare` script, whatever it is told.
+                let place = folder.join("node_modules").join(&name);
+                drop(fs::remove_dir_all(&place));
+                Contents::of(source, Kind::Dsh)?.copy_to(&place)?;
+            }
+            let findings = dsh::probe(&paths.cache, folder, &name).await;
             let mut findings = findings.unwrap_or_else(|error| Findings {
                 refusal: Some(error.message),
                 ..Findings::default()
             });
             if findings.install.is_empty() {
                 findings.notes.extend(self.note_on_mixing(&packages));
-                record::write(&folder, &name, &findings)?;
-                let added = self.entry(&folder, &name, &packages)?;
-                return Ok(Staged { added, findings, folder, _scratch: scratch });
+                record::write(folder, &name, &findings)?;
+                let added = vec![self.entry(folder, &name, &packages)?];
+                let refusal = findings.refusal.as_deref().map(text::inert);
+                return Ok(Made { added, notes: record::notes(&findings), refusal });
             }
             let providers = findings.install.iter().map(|name| self.pinned(name, "*"));
-            packages = self.resolve(&folder, providers.collect()).await?;
+            packages = self.resolve(folder, providers.collect()).await?;
         }
         Err(endless())
     }
@@ -135,9 +131,7 @@ impl Npm {
                 }
                 outcome => outcome?,
             };
-            let needed = peers.iter().filter(|(name, _)| {
-                is_package_name(name) && !BROWSER_PEERS.iter().any(|it| name.starts_with(it))
-            });
+            let needed = peers.iter().filter(|(name, _)| is_needed(name));
             specs = needed.map(|(name, range)| self.pinned(name, range)).collect();
             if specs.is_empty() {
                 return Ok(packages);
@@ -155,7 +149,7 @@ impl Npm {
     fn falling_back(&self, specs: Vec<String>) -> Vec<String> {
         let is_exact = matches!(self.origin, Origin::Registry { version: Some(_), .. });
         let fall_back = |spec: String| match spec.strip_suffix(&format!("@{}", self.release)) {
-            _ if is_exact && spec == self.spec() => spec,
+            _ if is_exact && self.specs().is_ok_and(|it| it.contains(&spec)) => spec,
             Some(name) if self.runtime().all(|it| it != name) => format!("{name}@{DSH_RELEASE}"),
             _ => spec,
         };
@@ -177,50 +171,62 @@ impl Npm {
         format!("{name}@{}", pin.or(release).unwrap_or(range))
     }
 
-    fn spec(&self) -> String {
-        match &self.origin {
-            Origin::Registry { name, version: Some(version) } => format!("{name}@{version}"),
-            Origin::Registry { name, version: None } => self.pinned(name, "latest"),
-            Origin::Tarball(_) => format!("./{TARBALL}"),
-        }
+    /// What npm is asked for: the package, or what a folder depends on.
+    fn specs(&self) -> Result<Vec<String>> {
+        let manifest = match &self.origin {
+            Origin::Registry { name, version: Some(it) } => {
+                return Ok(vec![format!("{name}@{it}")]);
+            }
+            Origin::Registry { name, version: None } => {
+                return Ok(vec![self.pinned(name, "latest")]);
+            }
+            Origin::Tarball(_) => return Ok(vec![format!("./{TARBALL}")]),
+            Origin::Folder(folder) => manifest_in(folder)?,
+        };
+        let listed = |key: &str| manifest[key].as_object().into_iter().flatten();
+        let is_required = |name: &str| manifest["peerDependenciesMeta"][name]["optional"] != true;
+        let peers = listed("peerDependencies").filter(|(name, _)| is_required(name));
+        let needed = peers.chain(listed("dependencies")).filter(|(name, _)| is_needed(name));
+        Ok(needed.map(|(name, range)| self.pinned(name, range.as_str().unwrap_or("*"))).collect())
     }
 
     fn package_in(&self, packages: &Packages) -> Result<String> {
-        let is_it = |(name, wanted): &(&String, &Value)| match &self.origin {
-            Origin::Registry { name: own, .. } => *name == own,
-            Origin::Tarball(_) => wanted.as_str().is_some_and(|it| it.ends_with(TARBALL)),
+        let is_tarball = |wanted: &Value| wanted.as_str().is_some_and(|it| it.ends_with(TARBALL));
+        let mut direct = packages.direct();
+        let found = match &self.origin {
+            Origin::Registry { name, .. } => direct.find(|it| it.0 == name).map(|it| it.0.clone()),
+            Origin::Tarball(_) => direct.find(|it| is_tarball(it.1)).map(|it| it.0.clone()),
+            Origin::Folder(folder) => {
+                let name = manifest_in(folder)?["name"].as_str().map(str::to_owned);
+                let name = name.filter(|name| is_package_name(name));
+                return name
+                    .ok_or_else(|| Code::Config.error("its package.json has no valid `name`"));
+            }
         };
-        let found = packages.direct().find(is_it).map(|(name, _)| name.clone());
         let found = found.filter(|name| is_package_name(name));
         found.ok_or_else(|| Code::Config.error("it is not among its locked packages; lock again"))
     }
 
     fn entry(&self, folder: &Utf8Path, package: &str, packages: &Packages) -> Result<Added> {
-        let path = folder.join(format!("node_modules/{package}/package.json"));
-        let manifest = fs::read_to_string(&path).map_err(failed("read", &path))?;
-        let manifest: Value = serde_json::from_str(manifest.trim_start_matches('\u{feff}'))?;
-        let version = text::inert(packages.field(package, "version").unwrap_or_default());
-        let about = manifest["description"].as_str().unwrap_or_default();
-        Ok(Added {
-            name: plugin_name(package),
-            description: text::inert(&text::headline(about, 200)),
-            source: match &self.origin {
-                Origin::Registry { .. } => format!("{PREFIX}{package}@{version}"),
-                Origin::Tarball(_) => self.label(),
-            },
-            version,
-            revision: None,
-            checksum: packages.field(package, "integrity").map(str::to_owned),
-            sha256: files::sha256_of_tree(folder).map_err(failed("read", folder))?,
-        })
+        let manifest = manifest_in(&folder.join("node_modules").join(package))?;
+        let version = packages.field(package, "version").or(manifest["version"].as_str());
+        let about = text::headline(manifest["description"].as_str().unwrap_or_default(), 200);
+        let mut added = Added::new(&plugin_name(package), version.unwrap_or_default(), &about);
+        added.checksum = packages.field(package, "integrity").map(str::to_owned);
+        added.source = match &self.origin {
+            Origin::Registry { .. } => format!("{PREFIX}{package}@{}", added.version),
+            other => other.label(),
+        };
+        Ok(added)
     }
 }
 
-impl Staged {
-    /// Where it runs, and what of it does not work.
-    pub fn notes(&self) -> Vec<String> {
-        record::notes(&self.findings)
-    }
+fn manifest_in(folder: &Utf8Path) -> Result<Value> {
+    files::read_json(&folder.join("package.json"), "its package.json")
+}
+
+fn is_needed(package: &str) -> bool {
+    is_package_name(package) && !BROWSER_PEERS.iter().any(|it| package.starts_with(it))
 }
 
 fn endless() -> dashr_sdk::Error {
@@ -247,10 +253,13 @@ mod tests {
             ("npm:tides@github:port/tides", None),
         ];
         for (text, expected) in cases {
-            let npm = Npm::parse(text, Some("0.1.0-rc.6")).ok().flatten();
+            let origin = Origin::parse(&text[PREFIX.len()..]).ok();
+            let npm = origin.map(|origin| Npm { origin, release: "0.1.0-rc.6".into() });
             let found = npm.map(|npm| match &npm.origin {
-                Origin::Registry { name, .. } => (npm.spec(), plugin_name(name)),
-                Origin::Tarball(_) => panic!("{text} is no file"),
+                Origin::Registry { name, .. } => {
+                    (npm.specs().unwrap().remove(0), plugin_name(name))
+                }
+                _ => panic!("{text} is no file"),
             });
             assert_eq!(found.as_ref().map(|(a, b)| (&**a, &**b)), expected, "{text}");
         }

@@ -11,8 +11,7 @@ use dashr_sdk::user::User;
 use dashr_sdk::{Code, Result, Service};
 use serde_json::{Value, json};
 
-use crate::npm::curated;
-use crate::{Added, BUNDLED, Lockfile, Selection, Store};
+use crate::{Added, BUNDLED, Lockfile, Selection, Store, curated, python};
 
 /// Smallest first.
 pub(crate) const SHIPPED: [(&str, &str); 5] = [
@@ -75,6 +74,7 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
         (None, None) if finder.own("default").is_some() => finder.load("default")?,
         (None, None) => finder.load("rlm")?,
     };
+    curated::complete_retired(&mut preset, &variables)?;
     let (mut recorded, mut unrecorded) = (preset.clone(), Vec::new());
     for change in &selection.overrides {
         preset.set(&change.setting, &variables)?;
@@ -86,19 +86,25 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
         }
     }
     let (wanted, store) = (preset.plugins(&variables)?, Store::new(&paths.home));
-    let (added, unused): (Vec<_>, Vec<_>) =
+    let (mut added, unused): (Vec<_>, Vec<_>) =
         store.list()?.into_iter().partition(|added| wanted.contains(&added.name));
     let mut catalog = store.catalog(&added).await?;
+    for added in &mut added {
+        let stored = store.path(added);
+        if let Some(plugin) = python::edited(paths, added, &stored)? {
+            catalog.insert(plugin, added.checksum.as_deref().unwrap_or_default());
+        }
+    }
     let absent = wanted.iter().filter(|name| catalog.manifests().all(|it| it.name != **name));
     for name in absent {
-        if curated::locked()?.contains_key(name) {
-            return Err(Code::Config.error(format!(
-                "the plugin `{name}` is not installed; `dashr preset install {}` fetches it from npm",
-                curated::PRESET
-            )));
+        if let Some(remedy) = curated::remedy(name)? {
+            return Err(
+                Code::Config.error(format!("the plugin `{name}` is not installed; {remedy}"))
+            );
         }
     }
     unused.iter().for_each(|added| catalog.mention(&added.name));
+    curated::RETIRED.iter().filter(|it| preset.has_row(it)).for_each(|it| catalog.mention(it));
     let plan = Plan {
         rows: with_implied(preset.resolve(&catalog, &variables)?, &catalog)?,
         added: added.into_iter().map(|added| (added.name.clone(), added)).collect(),

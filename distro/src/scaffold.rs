@@ -1,4 +1,4 @@
-//! A new plugin crate, with its own copy of the SDK.
+//! A new plugin in Rust or Python. Its copy of the SDK is kept out of its repository.
 
 use std::fs;
 
@@ -6,6 +6,7 @@ use camino::Utf8Path;
 use dashr_sdk::{Code, Result};
 
 use crate::files::failed;
+use crate::python;
 
 const SDK_FOLDER: &str = "dashr-sdk";
 const SDK_MARK: &str =
@@ -18,8 +19,15 @@ const TEMPLATES: [(&str, &str); 6] = [
     ("README.md", include_str!("../scaffold/README.md.in")),
     ("smoke.yml", include_str!("../scaffold/smoke.yml")),
     ("src/lib.rs", include_str!("../scaffold/lib.rs.in")),
-    (".gitignore", "/target/\n"),
+    (".gitignore", "/dashr-sdk/\n/target/\n"),
     (".github/workflows/check.yml", include_str!("../scaffold/workflow.yml")),
+];
+
+const PYTHON_TEMPLATES: [(&str, &str); 4] = [
+    (python::MAIN, include_str!("../scaffold/python/plugin.py")),
+    ("test_plugin.py", include_str!("../scaffold/python/test_plugin.py")),
+    ("smoke.yml", include_str!("../scaffold/smoke.yml")),
+    (".gitignore", "/dashr_plugin/\n__pycache__/\n"),
 ];
 
 /// The versions that the SDK was tested with. Cargo drops the rest at the first build.
@@ -28,10 +36,7 @@ const LOCKFILE: &str = include_str!("../../Cargo.lock");
 /// Writes a plugin crate in a new or empty folder, and returns the plugin's name.
 pub fn create(folder: &Utf8Path) -> Result<String> {
     let name = name_for(folder)?;
-    let mut entries = folder.read_dir_utf8().into_iter().flatten().flatten();
-    if folder.is_file() || entries.any(|entry| entry.file_name() != ".git") {
-        return Err(Code::Config.error(format!("{folder} is not empty; name a new folder")));
-    }
+    refuse_used(folder)?;
     let library = format!("{}_plugin", name.replace('-', "_"));
     for (path, template) in TEMPLATES {
         let text = template.replace("{{name}}", &name).replace("{{library}}", &library);
@@ -42,8 +47,32 @@ pub fn create(folder: &Utf8Path) -> Result<String> {
     Ok(name)
 }
 
-/// Replaces a plugin crate's copy of the SDK with this launcher's.
+/// Writes a Python plugin in a new or empty folder, and returns its name.
+pub fn create_python(folder: &Utf8Path) -> Result<String> {
+    let name = python::name_for(&last_name(folder))?;
+    refuse_used(folder)?;
+    PYTHON_TEMPLATES.iter().try_for_each(|(path, text)| write(&folder.join(path), text))?;
+    upgrade(folder).map(|()| name)
+}
+
+/// Gives a crate that wants a copy of the SDK and has none, as after a clone, this launcher's.
+pub(crate) fn supply_sdk(folder: &Utf8Path) -> Result<bool> {
+    let manifest = fs::read_to_string(folder.join("Cargo.toml")).unwrap_or_default();
+    let copy = folder.join(SDK_FOLDER);
+    let is_missing = manifest.contains(&format!("\"{SDK_FOLDER}/core/sdk\"")) && !copy.exists();
+    is_missing.then(|| write_sdk(&copy)).transpose().map(|it| it.is_some())
+}
+
+/// Writes this launcher's SDK in a plugin's folder, in place of any copy that is there.
 pub fn upgrade(folder: &Utf8Path) -> Result<()> {
+    if folder.join(python::MAIN).is_file() {
+        return dashr_sidecar::python::library().into_iter().try_for_each(|(path, content)| {
+            crate::files::replace(&folder.join(path.display().to_string()), content)
+        });
+    }
+    if supply_sdk(folder)? {
+        return Ok(());
+    }
     let copy = folder.join(SDK_FOLDER);
     let manifest = fs::read_to_string(copy.join("Cargo.toml")).unwrap_or_default();
     if !manifest.contains(SDK_MARK) {
@@ -68,9 +97,21 @@ pub fn create_preset(path: &Utf8Path, extends: &str) -> Result<()> {
     write(path, &include_str!("../scaffold/preset.yml.in").replace("{{extends}}", &extends))
 }
 
-fn name_for(folder: &Utf8Path) -> Result<String> {
+fn refuse_used(folder: &Utf8Path) -> Result<()> {
+    let mut entries = folder.read_dir_utf8().into_iter().flatten().flatten();
+    if folder.is_file() || entries.any(|entry| entry.file_name() != ".git") {
+        return Err(Code::Config.error(format!("{folder} is not empty; name a new folder")));
+    }
+    Ok(())
+}
+
+fn last_name(folder: &Utf8Path) -> String {
     let absolute = folder.canonicalize_utf8().unwrap_or_else(|_| folder.into());
-    let name = absolute.file_name().unwrap_or_default().to_lowercase().replace([' ', '.'], "-");
+    absolute.file_name().unwrap_or_default().into()
+}
+
+fn name_for(folder: &Utf8Path) -> Result<String> {
+    let name = last_name(folder).to_lowercase().replace([' ', '.'], "-");
     let is_plain = |it: char| it.is_ascii_alphanumeric() || matches!(it, '-' | '_');
     if !name.starts_with(|it: char| it.is_ascii_alphabetic()) || !name.chars().all(is_plain) {
         return Err(Code::Config.error(format!(

@@ -1,29 +1,30 @@
-//! The plugins that a person has added: libraries and npm folders under their hashes, listed in
+//! The plugins that a person has added: libraries and folders under their hashes, listed in
 //! `dashr.lock`.
 
 use std::collections::BTreeMap;
-use std::env::consts::DLL_EXTENSION;
 use std::fs::File;
 use std::time::Instant;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use dashr_abi::Library;
 use dashr_preset::{Catalog, suggest};
-use dashr_sdk::{Code, Result};
+use dashr_sdk::{Code, Result, text};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FORMAT, failed};
-use crate::npm::{self, Staged};
+use crate::source::Listing;
+use crate::stage::{Staged, is_bundled};
+use crate::{Kind, npm, pack, python};
 
 /// The added plugins of one `$DASHR_HOME`.
 #[derive(Clone, Debug)]
 pub struct Store {
-    pub(crate) folder: Utf8PathBuf,
+    folder: Utf8PathBuf,
     lockfile: Utf8PathBuf,
 }
 
 /// One added plugin. Several may share a library.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Added {
     /// What a row calls it.
     pub name: String,
@@ -32,16 +33,31 @@ pub struct Added {
     /// One sentence for a person.
     #[serde(default)]
     pub description: String,
-    /// A git URL, the absolute path of a crate or a library, or `npm:` and a package.
+    /// A git URL, the absolute path of a folder or a library, or `npm:` and a package.
     pub source: String,
     /// The commit, if the source is a git URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
-    /// The SHA-256 of the source, if that is a crate or a library, or npm's integrity hash.
+    /// The SHA-256 of the source, or npm's integrity hash. A crate from git has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
     /// The SHA-256 of the stored library or folder.
     pub sha256: String,
+    /// 0.1.0 did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) kind: Option<Kind>,
+    /// Where it is in its repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) folder: Option<String>,
+    /// The branch, tag or commit that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) follows: Option<String>,
+    /// What its market says of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) listing: Option<Listing>,
+    /// The checksum of an edit that failed as an update, and so is not picked up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rejected: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,9 +67,32 @@ struct Contents {
 }
 
 impl Added {
-    /// Whether it is a dsh plugin, which runs in a sidecar.
-    pub(crate) fn is_npm(&self) -> bool {
-        self.source.starts_with(npm::PREFIX)
+    pub(crate) fn new(name: &str, version: &str, description: &str) -> Self {
+        let (version, description) =
+            (text::inert(&text::headline(version, 80)), text::inert(description));
+        Self { name: name.into(), version, description, ..Self::default() }
+    }
+
+    /// What it is made of.
+    pub fn kind(&self) -> Kind {
+        let is_npm = self.source.starts_with(npm::PREFIX);
+        self.kind.unwrap_or(if is_npm { Kind::Dsh } else { Kind::Native })
+    }
+
+    /// What `dashr plugin add` is given for it.
+    pub fn origin(&self) -> String {
+        self.listing.as_ref().map_or_else(|| self.address(self.follows.as_deref()), Listing::label)
+    }
+
+    /// Its source, at some revision.
+    pub(crate) fn address(&self, revision: Option<&str>) -> String {
+        match (revision, &self.folder) {
+            (_, Some(folder)) => {
+                format!("{}#{}:{folder}", self.source, revision.unwrap_or_default())
+            }
+            (Some(revision), None) => format!("{}#{revision}", self.source),
+            (None, None) => self.source.clone(),
+        }
     }
 }
 
@@ -71,20 +110,18 @@ impl Store {
         Ok(files::read_lock::<Contents>(&self.lockfile)?.plugins)
     }
 
+    /// One added plugin.
+    pub fn get(&self, name: &str) -> Result<Added> {
+        let plugins = self.list()?;
+        let found = plugins.iter().find(|it| it.name == name).cloned();
+        found.ok_or_else(|| unknown(name, plugins.iter().map(|it| it.name.as_str()).collect()))
+    }
+
     /// Forgets a plugin, and deletes its library unless another is in it.
     pub fn remove(&self, name: &str) -> Result<Added> {
         self.change(|plugins| {
-            plugins.remove(name).ok_or_else(|| {
-                let is_bundled = dashr_sdk::linked().iter().any(|it| it.manifest.name == name);
-                let hint = match (is_bundled, plugins.is_empty()) {
-                    (true, _) => {
-                        "it is bundled, so give its row `disabled: true` in a preset".into()
-                    }
-                    (_, true) => "nor has any other".into(),
-                    _ => suggest(name, plugins.keys().map(String::as_str)),
-                };
-                Code::Config.error(format!("no plugin `{name}` has been added; {hint}"))
-            })
+            let removed = plugins.remove(name);
+            removed.ok_or_else(|| unknown(name, plugins.keys().map(String::as_str).collect()))
         })
     }
 
@@ -92,9 +129,14 @@ impl Store {
     pub async fn catalog(&self, added: &[Added]) -> Result<Catalog> {
         let (mut catalog, mut loaded) = (crate::plan::bundled_catalog(), BTreeMap::new());
         for entry in added {
-            if entry.is_npm() {
+            if entry.kind() != Kind::Native {
                 self.verify(entry)?;
-                catalog.insert(npm::plugin(entry, &self.path(entry))?, &entry.sha256);
+                let plugin = match entry.kind() {
+                    Kind::Python => python::plugin(entry, &self.path(entry), None)?,
+                    Kind::Pack => pack::plugin(entry, &self.path(entry))?,
+                    _ => npm::plugin(entry, &self.path(entry))?,
+                };
+                catalog.insert(plugin, &entry.sha256);
                 continue;
             }
             if !loaded.contains_key(&entry.sha256) {
@@ -111,50 +153,75 @@ impl Store {
     /// Checks that a plugin's library or folder is the one that was added.
     pub fn verify(&self, added: &Added) -> Result<()> {
         let path = self.path(added);
-        match if added.is_npm() { files::sha256_of_tree(&path) } else { files::sha256(&path) } {
+        match sha256(added.kind(), &path) {
             Ok(hash) if hash == added.sha256 => Ok(()),
             Ok(_) => Err(unusable(added, format!("{path} has changed since it was added"))),
             Err(error) => Err(unusable(added, format!("{path} cannot be read ({error})"))),
         }
     }
 
-    /// Stores a library and its plugins, in place of any with their names or from their source.
-    pub(crate) fn insert(&self, library: &Utf8Path, added: &[Added]) -> Result<()> {
-        let Some(first) = added.first() else { return Ok(()) };
-        let content = std::fs::read(library).map_err(failed("read", library))?;
-        self.change(|plugins| {
-            plugins.retain(|_, old| old.source != first.source);
-            plugins.extend(added.iter().map(|it| (it.name.clone(), it.clone())));
-            files::replace(&self.path(first), &content)
+    /// What a person should know of an added plugin.
+    pub(crate) fn notes(&self, added: &Added) -> Result<Vec<String>> {
+        match added.kind() {
+            Kind::Native => Ok(Vec::new()),
+            Kind::Dsh => npm::notes_of(&self.path(added)),
+            Kind::Python => python::notes(&self.path(added)),
+            Kind::Pack => pack::notes(&self.path(added)),
+        }
+    }
+
+    /// Moves plugins in, in place of any with their names, and of those of an older library from
+    /// their source.
+    pub(crate) fn insert(&self, staged: &Staged) -> Result<()> {
+        self.place(&staged.made.added, |path| files::relocate(&staged.content, path))
+    }
+
+    /// As `insert`, for a home that does not outlive what is staged.
+    pub(crate) fn link(&self, staged: &Staged) -> Result<()> {
+        self.place(&staged.made.added, |path| {
+            Ok(std::os::unix::fs::symlink(&staged.content, path)?)
         })
     }
 
-    /// Moves a dsh plugin's folder in, in place of any plugin with its name.
-    pub(crate) fn insert_staged(&self, staged: &Staged) -> Result<()> {
-        let Staged { added, folder, .. } = staged;
+    pub(crate) fn reject(&self, name: &str, checksum: String) -> Result<()> {
         self.change(|plugins| {
-            plugins.insert(added.name.clone(), added.clone());
-            if self.verify(added).is_ok() {
-                return Ok(());
-            }
-            let path = self.path(added);
-            drop(std::fs::remove_dir_all(&path));
-            std::fs::rename(folder, &path).map_err(failed("write", &path))
+            plugins.entry(name.into()).and_modify(|it| it.rejected = Some(checksum));
+            Ok(())
         })
     }
 
-    /// Gives another home the same plugins, as links that it can replace without harm.
-    pub(crate) fn mirror_in(&self, home: &Utf8Path) -> Result<()> {
+    /// Gives another home the same plugins, as links that it can replace without harm. `copied` is
+    /// no link, since that home's sandbox may not see this one.
+    pub(crate) fn mirror_in(&self, home: &Utf8Path, copied: Option<&str>) -> Result<()> {
         let mirror = Self::new(home);
         mirror.change(|plugins| {
             for added in self.list()? {
-                let link = mirror.path(&added);
-                if !link.is_symlink() {
-                    std::os::unix::fs::symlink(self.path(&added), link)?;
+                let (own, link) = (self.path(&added), mirror.path(&added));
+                if copied == Some(&added.name) && own.is_dir() && !link.exists() {
+                    files::copy_tree(&own, &link)?;
+                } else if link.symlink_metadata().is_err() {
+                    std::os::unix::fs::symlink(own, link)?;
                 }
                 plugins.insert(added.name.clone(), added);
             }
             Ok(())
+        })
+    }
+
+    fn place(&self, added: &[Added], put: impl FnOnce(&Utf8Path) -> Result<()>) -> Result<()> {
+        let Some(first) = added.first() else { return Ok(()) };
+        self.change(|plugins| {
+            let is_older = |old: &Added| {
+                old.kind() == Kind::Native && old.address(None) == first.address(None)
+            };
+            plugins.retain(|_, old| !is_older(old));
+            plugins.extend(added.iter().map(|it| (it.name.clone(), it.clone())));
+            let path = self.path(first);
+            if self.verify(first).is_ok() && !path.is_symlink() {
+                return Ok(());
+            }
+            drop(std::fs::remove_file(&path).or_else(|_| std::fs::remove_dir_all(&path)));
+            put(&path)
         })
     }
 
@@ -168,7 +235,7 @@ impl Store {
     pub(crate) fn path(&self, added: &Added) -> Utf8PathBuf {
         // The lockfile can be edited by hand, and must not name a file outside the store.
         let name: String = added.sha256.chars().filter(char::is_ascii_hexdigit).collect();
-        self.folder.join(format!("{name}.{}", if added.is_npm() { "npm" } else { DLL_EXTENSION }))
+        self.folder.join(format!("{name}.{}", added.kind().extension()))
     }
 
     /// Changes the list while no other process can, and then deletes the libraries that left it.
@@ -194,8 +261,26 @@ impl Store {
     }
 }
 
+/// The hash of a library or folder as it is stored.
+pub(crate) fn sha256(kind: Kind, path: &Utf8Path) -> std::io::Result<String> {
+    match kind {
+        Kind::Native => files::sha256(path),
+        Kind::Dsh | Kind::Python => files::sha256_of_tree(path),
+        Kind::Pack => pack::sha256(path).map_err(std::io::Error::other),
+    }
+}
+
+fn unknown(name: &str, added: Vec<&str>) -> dashr_sdk::Error {
+    let hint = match (is_bundled(name), added.is_empty()) {
+        (true, _) => "it is bundled, so give its row `disabled: true` in a preset".into(),
+        (_, true) => "nor has any other".into(),
+        _ => suggest(name, added),
+    };
+    Code::Config.error(format!("no plugin `{name}` has been added; {hint}"))
+}
+
 fn unusable(added: &Added, why: impl std::fmt::Display) -> dashr_sdk::Error {
-    let Added { name, source, .. } = added;
+    let (name, source) = (&added.name, added.origin());
     Code::Config.error(format!(
         "the plugin `{name}` cannot be loaded: {why}. `dashr plugin add {source}` adds it again"
     ))

@@ -1,13 +1,18 @@
 //! `dashr plugin`.
 
+mod check;
+mod market;
+
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
 use camino::Utf8PathBuf;
-use dashr_distro::check::{self, Candidate, Outcome, Verdict};
-use dashr_distro::{Added, BUNDLED, Npm, Profile, Source, Store, install, scaffold};
+use dashr_distro::check::{Candidate, trial};
+use dashr_distro::market::Markets;
+use dashr_distro::update::Updater;
+use dashr_distro::{Added, BUNDLED, Kind, Profile, Store, Wanted, install, scaffold};
 use dashr_sdk::host::Paths;
 use dashr_sdk::text;
 use serde_json::json;
@@ -15,11 +20,6 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::{diagnostics, stdout};
 use dashr_host::{Launcher, Nobody};
-
-const NPM_TRUST: &str = "A dsh plugin is trusted code: no install script runs, but the plugin is \
-                         started now, outside the sandbox, to see what it needs.";
-const TRUST: &str = "A native plugin is trusted code: its build and its library run outside \
-                     the sandbox, with all your rights.";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,27 +31,49 @@ pub struct Args {
 enum Command {
     /// List the bundled plugins and those that you have added
     List {
-        /// List the curated dsh plugins that you can add instead
+        /// List the curated plugins that you can add instead
         #[arg(long)]
         available: bool,
         /// Print a JSON array
         #[arg(long)]
         json: bool,
     },
-    /// Write a plugin crate that builds and tests as it is
+    /// Find plugins by words, in the curated index and your markets
+    Search {
+        /// What a name or a description has
+        #[arg(required = true)]
+        words: Vec<String>,
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Add, list and remove the markets that plugins are found in
+    #[command(subcommand)]
+    Market(market::Command),
+    /// Write a plugin that works and has tests as it is
     New {
+        /// In Python, instead of Rust
+        #[arg(long)]
+        python: bool,
         /// A new folder, which names the plugin
         folder: Utf8PathBuf,
     },
-    /// Build a plugin and store it; it runs once a preset has a row for it
+    /// Fetch a plugin and store it; it runs once a preset has a row for it
     Add {
-        /// A crate's folder, a git URL with an optional #REVISION, a built library, or
-        /// npm:PACKAGE[@VERSION] for a dsh plugin
+        /// A folder, NAME@MARKET, a git URL with an optional #REVISION or #REVISION:FOLDER, a built
+        /// library, or npm:PACKAGE[@VERSION] for a dsh plugin
         source: String,
         #[command(flatten)]
         build: Build,
         #[command(flatten)]
         release: Release,
+    },
+    /// Fetch a plugin again and check it; the old version stays if that fails
+    Update {
+        /// Its name [default: all that you have added]
+        name: Option<String>,
+        #[command(flatten)]
+        build: Build,
     },
     /// Forget an added plugin
     Remove {
@@ -71,9 +93,9 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Refresh a plugin crate's copy of the SDK
+    /// Write this dashr's SDK in a plugin's folder
     Upgrade {
-        /// The crate's folder
+        /// The plugin's folder
         folder: Utf8PathBuf,
     },
     /// The part of `add` that loads the library
@@ -93,7 +115,7 @@ pub struct Build {
 
 #[derive(clap::Args)]
 struct Release {
-    /// The release of dsh to run an npm package on, if not the one that DASHR pins
+    /// The release of dsh to run a dsh plugin on, if not the one that DASHR pins
     #[arg(long, value_name = "VERSION")]
     dsh: Option<String>,
 }
@@ -103,7 +125,18 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     match args.command {
         Command::List { available: true, json } => list_available(json)?,
         Command::List { available: false, json } => list(&paths, json)?,
-        Command::New { folder } => {
+        Command::Search { words, json } => {
+            market::search(&Markets::new(&paths.home), &words.join(" "), json)?;
+        }
+        Command::Market(command) => market::run(&Markets::new(&paths.home), command).await?,
+        Command::New { python: true, folder } => {
+            let name = scaffold::create_python(&folder)?;
+            stdout::line(format!(
+                "Wrote the plugin `{name}` in {folder}. Its code is in plugin.py. In that folder:\n  \
+                 python3 -m unittest\n  dashr plugin check .\n  dashr plugin add ."
+            ))?;
+        }
+        Command::New { python: false, folder } => {
             let name = scaffold::create(&folder)?;
             stdout::line(format!(
                 "Wrote the plugin `{name}` in {folder}. Its code is in src/lib.rs. In that folder:\n  \
@@ -111,29 +144,26 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             ))?;
         }
         Command::Add { source, build, release } => {
-            match Npm::parse(&source, release.dsh.as_deref())? {
-                Some(package) => add_npm(&paths, &package).await?,
-                None => add(&paths, &Source::parse(&source)?, &build).await?,
-            }
+            let wanted = Wanted::find(&paths, &source, release.dsh.as_deref())?;
+            add(&paths, &wanted, &build).await?;
         }
+        Command::Update { name, build } => return update(&paths, name, &build).await,
         Command::Remove { name } => {
             let removed = Store::new(&paths.home).remove(&name)?;
-            stdout::line(format!("Removed `{name}`, which came from {}", removed.source))?;
+            stdout::line(format!("Removed `{name}`, which came from {}", removed.origin()))?;
         }
         Command::Check { source, core, release, json } => {
             let candidate = Candidate::find(&paths, &source, release.dsh.as_deref()).await?;
-            return check(&paths, &candidate, &core, json).await;
+            return check::run(&paths, &candidate, &core, json).await;
         }
         Command::Upgrade { folder } => {
             scaffold::upgrade(&folder)?;
             let version = env!("CARGO_PKG_VERSION");
-            stdout::line(format!(
-                "{folder} has the SDK of dashr {version}; `dashr plugin add` builds it again"
-            ))?;
+            stdout::line(format!("{folder} has the SDK of dashr {version}"))?;
         }
         Command::Describe { library } => install::describe(&library).await?,
         Command::Trial { scratch } => {
-            check::trial(Arc::new(Launcher(paths)), Arc::new(Nobody), &scratch).await?;
+            trial(Arc::new(Launcher(paths)), Arc::new(Nobody), &scratch).await?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -143,11 +173,6 @@ impl Build {
     pub fn profile(&self) -> Profile {
         if self.debug { Profile::Dev } else { Profile::Release }
     }
-}
-
-/// What a person is told before a source's code runs.
-pub fn trust(source: &str) -> &'static str {
-    if source.starts_with("npm:") { NPM_TRUST } else { TRUST }
 }
 
 /// Prints rows in aligned columns.
@@ -169,7 +194,11 @@ fn list(paths: &Paths, as_json: bool) -> Result<()> {
         });
         (it.name, entry)
     });
-    let added = Store::new(&paths.home).list()?.into_iter().map(|it| (it.name.clone(), json!(it)));
+    let added = Store::new(&paths.home).list()?.into_iter().map(|it| {
+        let mut entry = json!(it);
+        (entry["kind"], entry["origin"]) = (json!(it.kind()), json!(it.origin()));
+        (it.name, entry)
+    });
     let plugins: Vec<_> = bundled.chain(added).collect::<BTreeMap<_, _>>().into_values().collect();
     if as_json {
         return Ok(stdout::json(&plugins)?);
@@ -179,8 +208,13 @@ fn list(paths: &Paths, as_json: bool) -> Result<()> {
         let about = text::headline(field("description"), 100);
         match field("source") {
             BUNDLED => [field("name"), field("version"), BUNDLED, &about].map(String::from),
-            source => [field("name"), field("version"), "added", &format!("{about} ({source})")]
-                .map(String::from),
+            _ => [
+                field("name"),
+                field("version"),
+                "added",
+                &format!("{about} ({})", field("origin")),
+            ]
+            .map(String::from),
         }
     };
     table(&plugins.iter().map(row).collect::<Vec<_>>())
@@ -191,84 +225,56 @@ fn list_available(as_json: bool) -> Result<()> {
     if as_json {
         return Ok(stdout::json(&plugins)?);
     }
-    table(&plugins.into_iter().map(|it| [it.source, it.description]).collect::<Vec<_>>())?;
+    table(&plugins.into_iter().map(|it| [it.name, it.description]).collect::<Vec<_>>())?;
     diagnostics::line(
-        "`dashr plugin add SOURCE` adds one, and `dashr preset install community` all.",
+        "`dashr plugin add NAME@dashr` adds one, and `dashr preset install community` those of dsh.",
     );
     Ok(())
 }
 
-async fn add_npm(paths: &Paths, source: &Npm) -> Result<()> {
-    diagnostics::line(NPM_TRUST);
-    let (Added { name, version, .. }, notes) = install::add_npm(paths, source).await?;
-    stdout::line(format!("Added `{name}` {version}. {}", row_for(&name)))?;
-    Ok(notes.iter().try_for_each(stdout::line)?)
-}
-
-fn row_for(name: &str) -> String {
-    format!("It runs once a preset has its row:\n  extends: rlm\n  plugins:\n    - id: {name}")
-}
-
-async fn add(paths: &Paths, source: &Source, build: &Build) -> Result<()> {
-    diagnostics::line(TRUST);
-    let bundled = dashr_sdk::linked();
-    for added in install::add(paths, source, build.profile()).await? {
+async fn add(paths: &Paths, wanted: &Wanted, build: &Build) -> Result<()> {
+    let (bundled, before) = (dashr_sdk::linked(), Store::new(&paths.home).list()?);
+    let (plugins, notes) = install::add(paths, wanted, build.profile(), &announce).await?;
+    for added in &plugins {
         let (name, version) = (&added.name, &added.version);
         let effect = if bundled.iter().any(|it| it.manifest.name == *name) {
             format!("It replaces the bundled plugin until `dashr plugin remove {name}`.")
         } else {
-            row_for(name)
+            format!(
+                "It runs once a preset has its row:\n  extends: rlm\n  plugins:\n    - id: {name}"
+            )
         };
-        stdout::line(format!("Added `{name}` {version}. {effect}"))?;
+        let other = before.iter().find(|it| it.name == *name && it.source != added.source);
+        let other = other.map(|it| format!(", in place of {}", it.origin())).unwrap_or_default();
+        stdout::line(format!("Added `{name}` {version}{other}. {effect}"))?;
     }
-    Ok(())
+    Ok(notes.iter().try_for_each(stdout::line)?)
 }
 
-async fn check(
-    paths: &Paths,
-    candidate: &Candidate,
-    cores: &[Utf8PathBuf],
-    as_json: bool,
-) -> Result<ExitCode> {
-    let mut verdicts = if cores.is_empty() { candidate.check(paths).await? } else { Vec::new() };
-    for core in cores {
-        verdicts.extend(candidate.check_in(core).await);
+/// One that cannot be updated does not hold up the others.
+async fn update(paths: &Paths, name: Option<String>, build: &Build) -> Result<ExitCode> {
+    let (store, mut code) = (Store::new(&paths.home), ExitCode::SUCCESS);
+    let plugins = name.map_or_else(|| store.list(), |name| Ok(vec![store.get(&name)?]))?;
+    if plugins.is_empty() {
+        stdout::line("No plugin has been added.")?;
     }
-    if as_json {
-        stdout::json(&verdicts)?;
-    } else {
-        verdicts
-            .iter()
-            .try_for_each(|verdict| stdout::line(describe(verdict, !cores.is_empty())))?;
+    let mut updater = Updater::new(paths, build.profile());
+    for Added { name, version, .. } in plugins {
+        match updater.update(&name).await {
+            Ok(None) => stdout::line(format!("`{name}` {version} is up to date."))?,
+            Ok(Some((new, notes))) => {
+                stdout::line(format!("Updated `{name}` from {version} to {}.", new.version))?;
+                notes.iter().try_for_each(|note| stdout::line(format!("  {note}")))?;
+            }
+            Err(error) => {
+                diagnostics::line(format_args!("error: `{name}` stays at {version}: {error}"));
+                code = diagnostics::FAILED.into();
+            }
+        }
     }
-    // The report may be going to a file, and an exit that is not 0 has its cause on stderr.
-    if let Some(first) = verdicts.iter().find(|verdict| verdict.outcome != Outcome::Pass) {
-        let cause = first.reason.as_deref().and_then(|it| it.lines().next()).unwrap_or_default();
-        diagnostics::line(format_args!("error: {} did not pass: {cause}", first.name));
-    }
-    let has = |outcome| verdicts.iter().any(|verdict| verdict.outcome == outcome);
-    Ok(if has(Outcome::Fail) {
-        diagnostics::FAILED.into()
-    } else if has(Outcome::Refused) || has(Outcome::NotRun) {
-        diagnostics::USAGE.into()
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(code)
 }
 
-fn describe(verdict: &Verdict, names_core: bool) -> String {
-    let outcome = match verdict.outcome {
-        Outcome::Pass => "pass",
-        Outcome::Fail => "FAIL",
-        Outcome::Refused => "REFUSED",
-        Outcome::NotRun => "NOT RUN",
-    };
-    let core = if names_core { format!(" in {}", verdict.core) } else { String::new() };
-    let mut lines = vec![format!("{outcome}: {}{core}", verdict.name)];
-    lines.extend(
-        (!verdict.passed.is_empty()).then(|| format!("  ok: {}", verdict.passed.join(", "))),
-    );
-    lines.extend(verdict.reason.iter().flat_map(|it| it.lines()).map(|line| format!("  {line}")));
-    lines.extend(verdict.notes.iter().map(|note| format!("  {note}")));
-    lines.join("\n")
+fn announce(kind: Kind) {
+    diagnostics::line(kind.trust());
 }

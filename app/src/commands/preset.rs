@@ -9,7 +9,7 @@ use dashr_sdk::host::Paths;
 use dashr_sdk::kernels::Kernels;
 use dashr_sdk::{Cancel, Service, text};
 
-use super::plugin::{Build, table, trust};
+use super::plugin::{Build, table};
 use crate::diagnostics::{self, usage};
 use crate::flags::Flags;
 use crate::launch;
@@ -135,10 +135,7 @@ fn new(paths: &Paths, name: &str, extends: &str) -> Result<()> {
 }
 
 async fn install(paths: &Paths, preset: &str, build: &Build) -> Result<()> {
-    let announce = |name: &str, source: &str| {
-        diagnostics::line(format_args!("Adding `{name}` from {source}. {}", trust(source)));
-    };
-    install::install(paths, preset, build.profile(), announce).await?;
+    install::install(paths, preset, build.profile(), &|line| diagnostics::line(line)).await?;
     let plan =
         dashr_distro::plan(paths, &Selection { locked: true, ..Selection::of(preset) }).await?;
     let launch = launch::headless(paths.clone()).await?;

@@ -81,6 +81,11 @@ impl Preset {
         &self.warnings
     }
 
+    /// Whether it has a row with this id, enabled or not.
+    pub fn has_row(&self, id: &str) -> bool {
+        self.rows.contains_key(id)
+    }
+
     /// A top-level config value as it is written.
     pub fn value(&self, row: &str, key: &str) -> Option<Value> {
         self.rows.get(row)?.config.as_ref()?.child(key).map(Node::to_value)

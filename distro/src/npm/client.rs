@@ -71,6 +71,11 @@ impl Packages {
         self.0.get(&format!("node_modules/{package}"))?.get(key)?.as_str()
     }
 
+    /// The release of dsh that is among them, or else the usual one.
+    pub fn release(&self) -> &str {
+        self.field("@deepseek-ai/dsh-tools", "version").unwrap_or(super::DSH_RELEASE)
+    }
+
     /// Each path, with its version and hash.
     pub fn versions(&self) -> impl Iterator<Item = (&str, String)> {
         self.0.iter().filter_map(|(path, entry)| {

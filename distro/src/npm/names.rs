@@ -8,9 +8,14 @@ use super::PREFIX;
 const DSH_SCOPE: &str = "@deepseek-ai/";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
-    Registry { name: String, version: Option<String> },
+pub(crate) enum Origin {
+    Registry {
+        name: String,
+        version: Option<String>,
+    },
     Tarball(Utf8PathBuf),
+    /// A package that needs no build.
+    Folder(Utf8PathBuf),
 }
 
 impl Origin {
@@ -33,14 +38,22 @@ impl Origin {
         }
         Ok(Self::Registry { name: name.into(), version: version.map(str::to_owned) })
     }
+
+    pub fn label(&self) -> String {
+        match self {
+            Self::Registry { name, version: None } => format!("{PREFIX}{name}"),
+            Self::Registry { name, version: Some(it) } => format!("{PREFIX}{name}@{it}"),
+            Self::Tarball(path) => format!("{PREFIX}{path}"),
+            Self::Folder(path) => path.to_string(),
+        }
+    }
 }
 
 /// What a row calls a package. A package must not replace a bundled plugin by having its name.
 pub(super) fn plugin_name(package: &str) -> String {
     let name = package.strip_prefix(DSH_SCOPE).unwrap_or(package).trim_start_matches('@');
     let name = name.replace(['/', '.'], "-");
-    let is_taken = dashr_sdk::linked().iter().any(|it| it.manifest.name == name);
-    if is_taken { format!("dsh-{name}") } else { name }
+    if crate::stage::is_bundled(&name) { format!("dsh-{name}") } else { name }
 }
 
 pub(super) fn is_package_name(name: &str) -> bool {

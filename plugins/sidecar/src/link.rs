@@ -1,4 +1,8 @@
 //! One sidecar process, and the requests that it has yet to answer.
+//!
+//! Each message is a line of JSON. We send `{id, method, params}`, and get `{id, result}` or
+//! `{id, error}`. It sends `{ask, within?, method, params}`, and gets `{answer, result}` or
+//! `{answer, error}`. It also sends `{tools}` whenever that list has changed.
 
 use std::collections::{HashMap, VecDeque};
 use std::process::Stdio;
@@ -9,11 +13,12 @@ use dashr_sdk::CancelGuard;
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::{clip, inert};
 use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
@@ -21,6 +26,7 @@ const MAX_MESSAGE_MIB: usize = 64;
 const MAX_ERROR_CHARS: usize = 8_000;
 const STDERR_BYTES: usize = 1_000;
 const OUTBOX: usize = 64;
+const PROBE_TIME_LIMIT: Duration = Duration::from_secs(60);
 /// How long a sidecar gets to end by itself, once its input is closed.
 const FAREWELL: Duration = Duration::from_secs(1);
 
@@ -33,6 +39,30 @@ pub struct Listed {
     pub returns: Value,
 }
 
+/// Answers a method and its params.
+pub type Serve = Callback<(String, Value), Value>;
+
+/// Where to put what a sidecar says of its own accord.
+#[derive(Clone)]
+pub struct Ears {
+    pub tools: watch::Sender<Vec<Listed>>,
+    /// Those that are within no open request.
+    pub asks: mpsc::UnboundedSender<Ask>,
+}
+
+/// A request of the sidecar's.
+pub struct Ask {
+    id: u64,
+    method: String,
+    params: Value,
+    outbox: mpsc::Sender<String>,
+}
+
+enum Heard {
+    Answer(Result<Value>),
+    Ask(Ask),
+}
+
 /// Dropping it ends the process.
 pub struct Link {
     shared: Arc<Shared>,
@@ -43,7 +73,7 @@ pub struct Link {
 
 #[derive(Default)]
 struct Shared {
-    waiting: Mutex<HashMap<u64, oneshot::Sender<Result<Value>>>>,
+    waiting: Mutex<HashMap<u64, mpsc::UnboundedSender<Heard>>>,
     stderr: Mutex<VecDeque<u8>>,
     /// Why it ended. The first to know says.
     cause: Mutex<Option<String>>,
@@ -54,10 +84,14 @@ struct Shared {
     ended: Cancel,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Incoming {
     id: Option<u64>,
-    #[serde(default)]
+    ask: Option<u64>,
+    within: Option<u64>,
+    method: String,
+    params: Value,
     result: Value,
     error: Option<Error>,
     tools: Option<Vec<Listed>>,
@@ -67,8 +101,8 @@ struct Incoming {
 struct Waiting<'a>(&'a Shared, u64);
 
 impl Link {
-    /// Starts the process. `tools` is given each list of tools that it announces.
-    pub fn open(command: std::process::Command, tools: watch::Sender<Vec<Listed>>) -> Result<Self> {
+    /// Starts the process.
+    pub fn open(command: std::process::Command, ears: Ears) -> Result<Self> {
         let mut command = tokio::process::Command::from(command);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn()?;
@@ -80,8 +114,20 @@ impl Link {
         let (shared, (outbox, lines)) = (Arc::<Shared>::default(), mpsc::channel(OUTBOX));
         let _alive = shared.killing.guard();
         tokio::spawn(shared.clone().write(lines, input));
-        tokio::spawn(shared.clone().supervise(child, output, errors, tools));
+        tokio::spawn(shared.clone().supervise(child, output, errors, ears, outbox.clone()));
         Ok(Self { shared, outbox, next_id: AtomicU64::new(0), _alive })
+    }
+
+    /// Starts a process only to learn what its plugin needs and offers.
+    pub async fn probe<T: DeserializeOwned>(
+        command: std::process::Command,
+        params: Value,
+    ) -> Result<T> {
+        let ears = Ears { tools: watch::Sender::default(), asks: mpsc::unbounded_channel().0 };
+        let link = Self::open(command, ears)?;
+        let findings = link.ask("probe", params, PROBE_TIME_LIMIT).await;
+        link.close().await;
+        findings.ok_or_else(|| Code::Config.error("it hangs when it starts"))?
     }
 
     pub fn is_open(&self) -> bool {
@@ -92,29 +138,46 @@ impl Link {
         self.next_id.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub async fn ask<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<T> {
-        self.ask_as(self.new_id(), method, params).await
+    /// As `converse`, for a request within which nothing can be asked.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: Value,
+        limit: Duration,
+    ) -> Option<Result<T>> {
+        let refuse = Callback::new(|_| async { Err(not_now()) });
+        self.converse(self.new_id(), method, params, limit, &refuse).await
     }
 
-    /// If the process ends first, the error is `UNAVAILABLE` and says why.
-    pub async fn ask_as<T: DeserializeOwned>(
+    /// Makes a request, and has `serve` answer what the sidecar asks within it. There is nothing
+    /// after `limit` of silence. If the process ends first, the error is `UNAVAILABLE` and says why.
+    pub async fn converse<T: DeserializeOwned>(
         &self,
         id: u64,
         method: &str,
         params: Value,
-    ) -> Result<T> {
-        let (sender, answer) = oneshot::channel();
+        limit: Duration,
+        serve: &Serve,
+    ) -> Option<Result<T>> {
+        let (sender, mut hearing) = mpsc::unbounded_channel();
         self.shared.waiting.lock().insert(id, sender);
         let _waiting = Waiting(&self.shared, id);
         let line = format!("{}\n", json!({ "id": id, "method": method, "params": params }));
-        let exchange = async {
-            drop(self.outbox.send(line).await);
-            answer.await
-        };
-        tokio::select! {
-            biased;
-            Ok(answer) = exchange => Ok(serde_json::from_value(answer?)?),
-            () = self.shared.ended.cancelled() => Err(self.shared.obituary()),
+        drop(timeout(limit, self.outbox.send(line)).await.ok()?);
+        let mut serving = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(heard) = hearing.recv() => match heard {
+                    Heard::Ask(ask) => serving.push(ask.answer(serve)),
+                    Heard::Answer(answer) => {
+                        return Some(answer.and_then(|it| Ok(serde_json::from_value(it)?)));
+                    }
+                },
+                () = self.shared.ended.cancelled() => return Some(Err(self.shared.obituary())),
+                Some(()) = serving.next() => (),
+                () = tokio::time::sleep(limit), if serving.is_empty() => return None,
+            }
         }
     }
 
@@ -163,10 +226,11 @@ impl Shared {
         mut child: Child,
         output: ChildStdout,
         errors: ChildStderr,
-        tools: watch::Sender<Vec<Listed>>,
+        ears: Ears,
+        outbox: mpsc::Sender<String>,
     ) {
         let _ended = self.ended.guard();
-        let reading = async { tokio::join!(self.read(output, tools), self.drain(errors)) };
+        let reading = async { tokio::join!(self.read(output, ears, outbox), self.drain(errors)) };
         let living = async {
             match self.killing.run(child.wait()).await {
                 Ok(Ok(status)) => self.kill(&format!("it ended with {status}")),
@@ -188,7 +252,7 @@ impl Shared {
         tokio::join!(living, reading);
     }
 
-    async fn read(&self, output: ChildStdout, tools: watch::Sender<Vec<Listed>>) {
+    async fn read(&self, output: ChildStdout, ears: Ears, outbox: mpsc::Sender<String>) {
         let codec =
             AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], MAX_MESSAGE_MIB << 20);
         let mut lines = FramedRead::new(output, codec);
@@ -200,11 +264,20 @@ impl Shared {
             let Some(message) = Incoming::parse(&line) else { continue };
             // A plugin that is being stopped withdraws its tools, which the next call still needs.
             if let Some(listed) = message.tools.filter(|_| !self.closing.is_cancelled()) {
-                tools.send_replace(listed);
+                ears.tools.send_replace(listed);
+            }
+            if let Some(id) = message.ask {
+                let (method, params, outbox) = (message.method, message.params, outbox.clone());
+                let ask = Ask { id, method, params, outbox };
+                match message.within.and_then(|it| self.waiting.lock().get(&it).cloned()) {
+                    Some(request) => drop(request.send(Heard::Ask(ask))),
+                    None => drop(ears.asks.send(ask)),
+                }
             }
             if let Some(sender) = message.id.and_then(|id| self.waiting.lock().remove(&id)) {
                 let bounded = |it: Error| it.code.error(clip(&it.message, MAX_ERROR_CHARS));
-                drop(sender.send(message.error.map(bounded).map_or(Ok(message.result), Err)));
+                let answer = message.error.map(bounded).map_or(Ok(message.result), Err);
+                drop(sender.send(Heard::Answer(answer)));
             }
         }
     }
@@ -222,6 +295,20 @@ impl Shared {
     }
 }
 
+impl Ask {
+    pub async fn answer(self, serve: &Serve) {
+        let answer = match serve.call((self.method, self.params)).await {
+            Ok(result) => json!({ "answer": self.id, "result": result }),
+            Err(error) => json!({ "answer": self.id, "error": error }),
+        };
+        drop(self.outbox.send(format!("{answer}\n")).await);
+    }
+}
+
+pub fn not_now() -> Error {
+    Code::Unavailable.error("that can be done only while one of the plugin's calls is running")
+}
+
 impl Incoming {
     /// A result that cannot be read, as one that is nested too deeply, still ends its call.
     fn parse(line: &[u8]) -> Option<Self> {
@@ -232,7 +319,7 @@ impl Incoming {
         serde_json::from_slice(line).map(Some).unwrap_or_else(|cause| {
             let Addressed { id } = serde_json::from_slice(line).ok()?;
             let error = Code::Failed.error(format!("its result cannot be read: {cause}"));
-            Some(Self { id: Some(id), result: Value::Null, error: Some(error), tools: None })
+            Some(Self { id: Some(id), error: Some(error), ..Self::default() })
         })
     }
 }

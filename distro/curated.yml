@@ -2,6 +2,10 @@
 # community.lock and has a row in presets/community.yml. Its scenario must make a real call.
 
 dsh-tool-fs-search:
+  version: 0.1.0-rc.8
+  source: npm:@deepseek-ai/dsh-tool-fs-search@0.1.0-rc.8
+  checked: a call of `grep`
+  core: 0.1.0
   description: "dsh's own `glob` and `grep`: ripgrep, with paths in order of modification"
   smoke:
     preset: minimal
@@ -14,6 +18,10 @@ dsh-tool-fs-search:
     expect: {answer: Found.}
 
 dsh-tool-str-replace-editor:
+  version: 0.1.0-rc.8
+  source: npm:@deepseek-ai/dsh-tool-str-replace-editor@0.1.0-rc.8
+  checked: a call of `str_replace_editor`
+  core: 0.1.0
   description: "`str_replace_editor`, the view, create, replace and insert tool that many models know"
   smoke:
     preset: minimal

@@ -1,0 +1,1 @@
+"""Installs and runs a plugin. Its author needs nothing here."""
