@@ -7,6 +7,7 @@ use camino::Utf8Path;
 use dashr_preset::{Catalog, Row, Tree, Variables};
 use dashr_registry::{Fault, Registry};
 use dashr_sdk::host::{Host, Paths};
+use dashr_sdk::sandbox::{Process, Sandbox};
 use dashr_sdk::user::User;
 use dashr_sdk::{Code, Manifest, Result};
 use serde_json::json;
@@ -68,6 +69,7 @@ impl Trial<'_> {
 
         self.advance("mount")?;
         self.reconcile(&tree, &without).await?;
+        self.wake_sandbox().await?;
         let before = Census::take(&self.registry);
         self.reconcile(&tree, &with).await?;
 
@@ -88,6 +90,16 @@ impl Trial<'_> {
         self.advance("mount again")?;
         self.reconcile(&tree, &with).await?;
         self.advance("")
+    }
+
+    /// The sandbox starts a process of its own when it is first used, which is no plugin's leak.
+    async fn wake_sandbox(&self) -> Result<()> {
+        if let Some(sandbox) = self.registry.root().optional::<dyn Sandbox>().await?
+            && let Ok(process) = sandbox.wrap(Process::new("true")).await
+        {
+            drop(tokio::process::Command::from(process.command()).output().await);
+        }
+        Ok(())
     }
 
     /// Until the end, the saved reason is the step under way, which is all that a crash leaves.

@@ -3,10 +3,14 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 
-import { describe, dshHomePath, Failure, folderOf, load, loadPlugin } from './tree.mjs';
+import { baseUrl, describe, dshHomePath, Failure, folderOf } from './tree.mjs';
+import { isInstalled, load, loadPlugin, Missing } from './tree.mjs';
+
+const ABSENT = /^Cannot find (?:package|module) '(@deepseek-ai\/[\w.-]+)/;
 
 /**
  * @typedef {object} Row
+ * @property {string} name
  * @property {any} plugin
  * @property {Record<string, unknown>} config
  */
@@ -26,7 +30,8 @@ export async function readBundle(name) {
   entries.sort((a, b) => Number(b.name === name) - Number(a.name === name));
   const rows = [];
   for (const entry of entries) {
-    rows.push({ plugin: await importRow(entry.name), config: evaluate(entry.config ?? {}) });
+    const plugin = await importRow(entry.name);
+    rows.push({ name: entry.name, plugin, config: evaluate(entry.config ?? {}) });
   }
   return { rows, patched: patches.filter((patch) => !patch.insert).map((patch) => patch.id) };
 }
@@ -34,6 +39,8 @@ export async function readBundle(name) {
 /** @param {string} name */
 async function importRow(name) {
   const plugin = await loadPlugin(name).catch((error) => {
+    const absent = ABSENT.exec(error?.message)?.[1];
+    if (absent && !isInstalled(absent)) throw new Missing(absent);
     throw new Failure('CONFIG', `\`${name}\` cannot be imported: ${describe(error)}`);
   });
   if (plugin) return plugin;
@@ -56,9 +63,11 @@ async function readText(name, file) {
 async function parse(text) {
   /** @type {typeof import('js-yaml')} */
   const yaml = await load('js-yaml');
+  const names = { baseUrl, ctx: { get() {} }, dshHomePath };
   const expression = new yaml.Type('tag:yaml.org,2002:js', {
     kind: 'scalar',
-    construct: (source) => () => new Function('dshHomePath', `return (${source})`)(dshHomePath),
+    construct: (source) => () =>
+      new Function(...Object.keys(names), `return (${source})`)(...Object.values(names)),
   });
   const patches = yaml.load(text, { schema: yaml.JSON_SCHEMA.extend(expression) }) ?? [];
   if (Array.isArray(patches)) return patches;

@@ -2,18 +2,24 @@
 
 import { setImmediate, setTimeout } from 'node:timers/promises';
 
+import { AGENT_EVENTS, Agents, MODEL } from './agents.mjs';
+import { bridgeWeb } from './bridges.mjs';
 import { readBundle } from './bundle.mjs';
+import { commandsOf, skillsOf } from './extras.mjs';
 import { configs, packagesFor, providers } from './providers.mjs';
-import { describe, Failure, listed, load, loadPlugin } from './tree.mjs';
+import { describe, Failure, listed, load, loadPlugin, textOf } from './tree.mjs';
 
 /** @import {Context, Fiber} from '@deepseek-ai/cordis' */
-/** @typedef {{id: string, cwd: string}} Caller */
+/** @import {Caller} from './agents.mjs' */
 
 /** A plugin may register its tools a moment after it has started, as when it connects first. */
 const PATIENCE_MS = 1000;
 const POLL_MS = 20;
-const MAX_AGENTS = 512;
-const ALWAYS_SENT = ['internal/', 'system-prompt/', 'tools/'];
+/** Those of a plugin's start are enough to know it by. */
+const MAX_LISTENERS = 1000;
+const ALWAYS_SENT = ['internal/', 'system-prompt/', 'tools/', ...AGENT_EVENTS];
+/** Stands for an agent where there is none yet. */
+export const PROBE = { id: 'probe', cwd: process.cwd() };
 /** dsh's error codes that have a counterpart. Any other is `FAILED`. */
 const CODES = [
   { pattern: /^INVALID_ARGS$/, code: 'INVALID_ARGS' },
@@ -23,42 +29,39 @@ const CODES = [
 
 export class Host {
   /** @type {Context} */
-  #ctx = /** @type {any} */ (undefined);
+  ctx = /** @type {any} */ (undefined);
   /** @type {typeof import('@deepseek-ai/dsh-system-prompt')} */
   #prompts = /** @type {any} */ (undefined);
-  /** @type {typeof import('@deepseek-ai/dsh-session')} */
-  #sessions = /** @type {any} */ (undefined);
   /**
    * The tool registry without Cordis's proxy, which only tracks who registers, and is slow.
    * @type {Context['tools']}
    */
   #pipeline = /** @type {any} */ (undefined);
-  /** @type {Map<string, any>} */
-  #agents = new Map();
+  agents = new Agents();
   /** @type {Set<string>} */
   #provided = new Set();
   /** @type {Fiber[]} The plugin's rows. */
   #rows = [];
+  /** @type {Fiber[]} Those of them without which it is refused. */
+  #mainRows = [];
   /** @type {{fiber: Fiber, event: string}[]} */
   #listeners = [];
-  #unwatch = () => false;
   /** @type {string[]} */
   #ownServices = [];
   /** @type {string[]} The services that have been added for it. */
   services = [];
 
   async start() {
-    const [cordis, tools, prompts, sessions] = await Promise.all(
-      ['cordis', 'dsh-tools', 'dsh-system-prompt', 'dsh-session'].map((it) =>
-        load(`@deepseek-ai/${it}`),
-      ),
+    const [cordis, tools, prompts] = await Promise.all(
+      ['cordis', 'dsh-tools', 'dsh-system-prompt'].map((it) => load(`@deepseek-ai/${it}`)),
     );
-    [this.#ctx, this.#prompts, this.#sessions] = [new cordis.Context(), prompts, sessions];
-    this.#ctx.logger.exporter({ export: ({ args }) => console.error(...args.map(describe)) });
-    await this.#ctx.plugin(prompts.default, { includeHarnessIdentity: false });
-    await this.#ctx.plugin(tools.default, {});
-    this.#pipeline = Reflect.get(this.#ctx.tools, cordis.symbols.original);
-    this.#ctx.systemPrompt.variable(
+    [this.ctx, this.#prompts] = [new cordis.Context(), prompts];
+    this.ctx.logger.exporter({ export: ({ args }) => console.error(...args.map(describe)) });
+    await this.ctx.plugin(prompts.default, { includeHarnessIdentity: false });
+    await this.ctx.plugin(tools.default, {});
+    await this.agents.start(this.ctx);
+    this.#pipeline = Reflect.get(this.ctx.tools, cordis.symbols.original);
+    this.ctx.systemPrompt.variable(
       'cwd',
       (it) => /** @type {any} */ (it).agent?.session.header.cwd,
     );
@@ -69,8 +72,9 @@ export class Host {
     this.services.push(...services);
     for (const name of packagesFor(services).filter((it) => !this.#provided.has(it))) {
       this.#provided.add(name);
-      await this.#ctx.plugin(await loadPlugin(name), configs[name] ?? {});
+      await this.ctx.plugin(await loadPlugin(name), configs[name] ?? {});
     }
+    for (const service of services) await providers.get(service)?.bridge?.(this.ctx);
     await this.#settle();
   }
 
@@ -83,15 +87,35 @@ export class Host {
     const listeners = this.#listeners;
     /** @this {Context} @param {string} event */
     function note(event) {
-      listeners.push({ fiber: this.fiber, event: String(event) });
+      const { fiber } = this;
+      if (listeners.length < MAX_LISTENERS) listeners.push({ fiber, event: String(event) });
     }
-    this.#unwatch = this.#ctx.on('internal/listener', note, { global: true });
+    this.ctx.on('internal/listener', note, { global: true });
     this.#ownServices = rows.flatMap((row) => row.plugin.provide ?? []);
     this.#rows = rows.map((row, index) => {
       const merged = index === 0 ? { ...row.config, ...config } : row.config;
-      return this.#ctx.plugin(row.plugin, merged).ctx.fiber;
+      return this.ctx.plugin(row.plugin, merged).ctx.fiber;
     });
+    this.#mainRows = rows[0].name === name ? this.#rows.slice(0, 1) : this.#rows;
     await this.#settle();
+  }
+
+  /** What is left to do once the plugin has all its services. */
+  complete() {
+    if (this.services.includes('web')) bridgeWeb(this.ctx);
+  }
+
+  /** Whether it is to be told of agents and their turns. */
+  follows() {
+    const injected = this.#fibers().flatMap((it) => (this.#owns(it) ? Object.keys(it.inject) : []));
+    return this.events().heard.length > 0 || injected.some((it) => /^(agents|sessions)$/.test(it));
+  }
+
+  /** The providers of models that it has added, which DASHR does not offer. */
+  models() {
+    /** @type {{id: string}[]} */
+    const all = this.ctx.get('llm')?.listProviders() ?? [];
+    return all.map((it) => it.id).filter((it) => it !== MODEL.provider);
   }
 
   /** The services that its rows wait for, and those that only parts of them do. */
@@ -99,22 +123,23 @@ export class Host {
     /** @param {Fiber[]} fibers */
     const of = (fibers) => {
       const injected = new Set(fibers.flatMap((fiber) => Object.keys(fiber.inject)));
-      return [...injected].filter((service) => this.#ctx.get(service) === undefined);
+      return [...injected].filter((service) => this.ctx.get(service) === undefined);
     };
     // A service of the package's own is missing only because its row is waiting too.
     const own = this.#ownServices;
-    const required = of(this.#rows).filter((service) => !own.includes(service));
+    const required = of(this.#mainRows).filter((service) => !own.includes(service));
     const all = of(this.#fibers().filter((fiber) => this.#owns(fiber)));
     return { required, optional: all.filter((it) => !required.includes(it) && !own.includes(it)) };
   }
 
-  /** The events that it listens for: those that never come, and those about tool calls. */
+  /** The events that it listens for: those that never come, those of agents, and those of calls. */
   events() {
     const own = this.#listeners.filter(({ fiber }) => this.#owns(fiber));
     const events = [...new Set(own.map(({ event }) => event))];
     const sent = ALWAYS_SENT.concat(this.services.flatMap((it) => providers.get(it)?.events ?? []));
     return {
       silent: events.filter((event) => !sent.some((start) => event.startsWith(start))),
+      heard: events.filter((event) => AGENT_EVENTS.includes(event)),
       policy: events.filter((event) => /^(tools|fs)\//.test(event) && event !== 'tools/change'),
     };
   }
@@ -127,26 +152,29 @@ export class Host {
       return `it needs the service${required.length > 1 ? 's' : ''} ${listed(required)}, which the sidecar lacks`;
     }
     for (let waited = 0; waited < PATIENCE_MS; waited += POLL_MS) {
-      if (await this.#offersSomething()) {
-        this.#unwatch();
-        return undefined;
-      }
+      if (await this.#offersSomething()) return undefined;
       await setTimeout(POLL_MS);
     }
-    return 'it would load and do nothing, as it adds no tool and no prompt text';
+    if (this.models().length > 0) return 'it only adds models, which DASHR does not take from it';
+    return 'it would load and do nothing, as it adds no tool, command, skill or prompt text';
   }
 
+  /** Those of all agents, though one may have its own. */
   tools() {
-    return this.#ctx.tools.schemas().map(({ name, description, parameters }) => {
-      const returns = this.#ctx.tools.get(name)?.output.schema ?? {};
-      return { name, description, parameters, returns };
-    });
+    const tools = new Map();
+    for (const scope of [undefined, ...this.agents.all()]) {
+      for (const { name, description, parameters } of this.#pipeline.schemas(scope)) {
+        const returns = this.#pipeline.get(name, scope)?.output.schema ?? {};
+        if (!tools.has(name)) tools.set(name, { name, description, parameters, returns });
+      }
+    }
+    return [...tools.values()];
   }
 
   /** @param {() => void} listener */
   onToolsChanged(listener) {
     let isDue = false;
-    this.#ctx.on('tools/change', () => {
+    this.ctx.on('tools/change', () => {
       if (isDue) return;
       isDue = true;
       queueMicrotask(() => {
@@ -161,8 +189,9 @@ export class Host {
    * @param {Caller} [caller]
    */
   async prompt(caller) {
-    const asker = /** @type {any} */ (caller ? { agent: this.#agent(caller) } : {});
-    const assembly = await this.#ctx.systemPrompt.assemble(asker);
+    const agent = caller && this.agents.get(caller);
+    const asker = /** @type {any} */ (agent ? { agent, scope: agent } : {});
+    const assembly = await this.ctx.systemPrompt.assemble(asker);
     /** @param {{name: string, text: string}} part */
     const render = (part) => {
       try {
@@ -185,48 +214,33 @@ export class Host {
    * @param {AbortSignal} signal
    */
   async call(id, name, input, caller, signal) {
-    const [callId, agent] = [/** @type {any} */ (id), this.#agent(caller)];
+    const [callId, agent] = [/** @type {any} */ (id), this.agents.get(caller)];
     const result = await this.#pipeline.execute({ callId, name, arguments: input, agent, signal });
     if (result.isError) {
       const known = CODES.find(({ pattern }) => pattern.test(result.error.info?.code ?? ''));
       throw new Failure(known?.code ?? 'FAILED', result.error.message);
     }
-    const texts = result.content.map((block) =>
-      block.type === 'text' ? block.text : `[${block.type}]`,
-    );
-    return { value: result.value, text: texts.join('\n') };
+    return { value: result.value, text: textOf(result.content) };
   }
 
   /** Lets the plugin save its work. */
   async stop() {
+    await this.agents.stop();
     await Promise.all(this.#rows.map((row) => row.dispose()));
-    await this.#ctx?.fiber.dispose();
-  }
-
-  /**
-   * What stands for one of DASHR's agents: an id, and a dsh session that starts empty.
-   * @param {Caller} caller
-   */
-  #agent({ id, cwd }) {
-    const key = `${id} ${cwd}`;
-    if (!this.#agents.has(key)) {
-      const header = /** @type {any} */ ({ version: 0, id, createdAt: Date.now(), cwd });
-      const session = this.#sessions.Session.create(header.id, undefined, header);
-      this.#agents.set(key, { id, session, options: {} });
-    }
-    const agent = this.#agents.get(key);
-    if (this.#agents.size > MAX_AGENTS) this.#agents.delete([...this.#agents.keys()][0]);
-    return agent;
+    await this.ctx?.fiber.dispose();
   }
 
   async #offersSomething() {
-    if (this.tools().length > 0) return true;
-    const { sections, contexts } = await this.prompt({ id: 'probe', cwd: process.cwd() });
+    const { heard, policy } = this.events();
+    // One that waits for tool calls, and has no tool, would wait for ever.
+    if (this.tools().length > 0 || (heard.length > 0 && policy.length === 0)) return true;
+    if (commandsOf(this.ctx).length + (await skillsOf(this.ctx)).length > 0) return true;
+    const { sections, contexts } = await this.prompt(PROBE);
     return sections.length + contexts.length > 0;
   }
 
   #fibers() {
-    return [...this.#ctx.registry.values()].flatMap((runtime) => [...runtime.fibers]);
+    return [...this.ctx.registry.values()].flatMap((runtime) => [...runtime.fibers]);
   }
 
   /**

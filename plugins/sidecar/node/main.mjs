@@ -1,37 +1,23 @@
 // The sidecar: one dsh plugin on Cordis, behind JSON Lines on stdio.
-//
-// In:  {id, method, params}
-// Out: {id, result}, {id, error: {code, message}}, or {tools} when the list has changed.
 
 import { createInterface } from 'node:readline';
+import { setImmediate } from 'node:timers/promises';
 
+import { commandsOf, runCommand, skillsOf } from './extras.mjs';
 import { Host } from './host.mjs';
+import { during, hear, send } from './launcher.mjs';
 import { probe } from './probe.mjs';
 import { describe, Failure } from './tree.mjs';
 
 const OLDEST_NODE = 20;
-
-// Whatever a plugin prints must stay out of the protocol.
-const write = process.stdout.write.bind(process.stdout);
-process.stdout.write = process.stderr.write.bind(process.stderr);
-
-/**
- * The first line end closes anything that a child process has left on our stdout. A lone
- * surrogate is valid in JavaScript, and is no UTF-8.
- * @param {object} message
- */
-function send(message) {
-  const text = JSON.stringify(message, (_, it) =>
-    typeof it === 'string' ? it.toWellFormed() : it,
-  );
-  write(`\n${text}\n`);
-}
+/** The requests within which a plugin may call DASHR's tools. */
+const CALLS = ['call', 'command'];
 
 const host = new Host();
 /** @type {Map<number, AbortController>} */
 const running = new Map();
 
-/** @type {Record<string, (params: any, id: number) => unknown>} */
+/** @type {Record<string, (params: any, signal: AbortSignal, id: number) => unknown>} */
 const methods = {
   probe: ({ name }) => probe(host, name),
 
@@ -39,23 +25,32 @@ const methods = {
     await host.start();
     await host.provide(services);
     await host.mount(name, config);
+    host.complete();
     const refusal = await host.refusal();
     if (refusal) throw new Failure('CONFIG', refusal);
     host.onToolsChanged(() => send({ tools: host.tools() }));
     send({ tools: host.tools() });
     // A section that cannot do without an agent reaches the model later, as a fact.
-    return host.prompt().catch(() => ({ sections: [], contexts: [] }));
+    const texts = await host.prompt().catch(() => ({}));
+    const [commands, skills] = [commandsOf(host.ctx), await skillsOf(host.ctx)];
+    return { ...texts, commands, skills, follows: host.follows() };
   },
 
-  async call({ name, arguments: input, agent }, id) {
-    const controller = new AbortController();
-    running.set(id, controller);
-    try {
-      return await host.call(`call-${id}`, name, input, agent, controller.signal);
-    } finally {
-      running.delete(id);
-    }
+  call: ({ name, arguments: input, agent }, signal, id) =>
+    host.call(`call-${id}`, name, input, agent, signal),
+
+  command: ({ name, arguments: input, agent }, signal) =>
+    runCommand(host.ctx, host.agents.get(agent), `/${name} ${input}`.trimEnd(), signal),
+
+  async started({ agent, resumed }) {
+    host.agents.get(agent, resumed);
+    // The tools that it adds for this agent are announced before the answer.
+    await setImmediate();
   },
+
+  turn: ({ agent, texts }, signal) => host.agents.beginTurn(agent, texts, signal),
+
+  ended: ({ agent, ...outcome }, signal) => host.agents.endTurn(agent, outcome, signal),
 
   cancel: ({ id }) => running.get(id)?.abort(),
 
@@ -64,12 +59,21 @@ const methods = {
 
 /** @param {string} line */
 async function answer(line) {
-  const { id, method, params } = JSON.parse(line);
+  const message = JSON.parse(line);
+  if ('answer' in message) return hear(message);
+  const { id, method, params } = message;
+  const controller = new AbortController();
+  const work = () => methods[method](params, controller.signal, id);
+  const occasion = { agent: params.agent?.id, within: CALLS.includes(method) ? id : undefined };
+  running.set(id, controller);
   try {
-    send({ id, result: (await methods[method](params, id)) ?? null });
+    send({ id, result: (await (occasion.agent ? during(occasion, work) : work())) ?? null });
   } catch (error) {
     const code = error instanceof Failure ? error.code : 'FAILED';
     send({ id, error: { code, message: describe(error) } });
+  } finally {
+    running.delete(id);
+    occasion.within = undefined;
   }
 }
 

@@ -1,9 +1,13 @@
 // Finds out what a plugin needs and what it offers, by mounting it.
 
+import { setImmediate } from 'node:timers/promises';
+
 import { readBundle } from './bundle.mjs';
+import { commandsOf, skillsOf } from './extras.mjs';
+import { PROBE } from './host.mjs';
 import { packagesFor, providers } from './providers.mjs';
 import { configSchema, sampleConfig } from './schema.mjs';
-import { describe, isInstalled, listed } from './tree.mjs';
+import { describe, isInstalled, listed, Missing } from './tree.mjs';
 
 /** @import {Host} from './host.mjs' */
 
@@ -13,7 +17,12 @@ import { describe, isInstalled, listed } from './tree.mjs';
  * @param {string} name
  */
 export async function probe(host, name) {
-  const { rows, patched } = await readBundle(name);
+  const bundle = await readBundle(name).catch((error) => {
+    if (!(error instanceof Missing)) throw error;
+    return error;
+  });
+  if (bundle instanceof Missing) return { install: [bundle.packageName] };
+  const { rows, patched } = bundle;
   const [schema, given] = [rows[0]?.plugin.Config, rows[0]?.config ?? {}];
   const sample = sampleConfig(schema, given);
   const notes = [];
@@ -26,7 +35,11 @@ export async function probe(host, name) {
       if (install.length > 0) return { install };
       await host.provide(wanted);
     }
+    host.complete();
     refusal = await host.refusal();
+    // It may have tools for each agent.
+    if (!refusal) host.agents.get(PROBE);
+    await setImmediate();
   } catch (error) {
     const unset = Object.keys(sample);
     if (unset.length === 0) refusal = `it fails when it starts: ${describe(error)}`;
@@ -41,6 +54,8 @@ export async function probe(host, name) {
     refusal,
     notes,
     tools,
+    commands: commandsOf(host.ctx).map((it) => it.name),
+    skills: (await skillsOf(host.ctx)).map((it) => it.name),
     services: host.services,
     schema: configSchema(schema, given),
     sample,
@@ -54,9 +69,8 @@ export async function probe(host, name) {
 function toProvide(host) {
   const { required, optional } = host.missing();
   if (required.some((service) => !providers.has(service))) return [];
-  return [...required, ...optional].filter(
-    (it) => providers.has(it) && !host.services.includes(it),
-  );
+  const welcome = optional.filter((it) => providers.has(it) && !providers.get(it)?.isLastResort);
+  return [...required, ...welcome].filter((it) => !host.services.includes(it));
 }
 
 /**
@@ -66,7 +80,7 @@ function toProvide(host) {
  */
 function gaps(host, patched) {
   const { silent, policy } = host.events();
-  const inert = host.services.filter((service) => providers.get(service)?.isInert);
+  const caveats = host.services.flatMap((service) => providers.get(service)?.caveat ?? []);
   /** @type {[string[], (names: string) => string][]} */
   const kinds = [
     [
@@ -75,8 +89,14 @@ function gaps(host, patched) {
     ],
     [silent, (it) => `It listens for ${it}, which the sidecar never sends.`],
     [policy, (it) => `It listens for ${it}, and hears only the calls of its own tools.`],
-    [inert, (it) => `What it adds to ${it} is not offered in DASHR.`],
-    [patched, (it) => `Its changes to dsh's own rows are ignored: ${it}.`],
+    [host.models(), (it) => `Its providers of models are not offered in DASHR: ${it}.`],
+    [
+      patched.filter((it) => it !== 'web'),
+      (it) => `Its changes to dsh's own rows are ignored: ${it}.`,
+    ],
   ];
-  return kinds.filter(([names]) => names.length > 0).map(([names, say]) => say(listed(names)));
+  const notes = kinds
+    .filter(([names]) => names.length > 0)
+    .map(([names, say]) => say(listed(names)));
+  return [...notes, ...caveats];
 }

@@ -26,6 +26,8 @@ export async function loadPlugin(name) {
   return [plugin, module].find((it) => typeof it === 'function' || typeof it.apply === 'function');
 }
 
+export const baseUrl = pathToFileURL(join(root, '/')).href;
+
 /** @param {string} name */
 export const folderOf = (name) => join(root, 'node_modules', name);
 
@@ -44,6 +46,10 @@ export function describe(error) {
 /** @param {Iterable<string>} names */
 export const listed = (names) => Array.from(names, (name) => `\`${name}\``).join(', ');
 
+/** @param {{type: string, text?: string}[]} blocks */
+export const textOf = (blocks) =>
+  blocks.map((block) => (block.type === 'text' ? block.text : `[${block.type}]`)).join('\n');
+
 /** An error with one of DASHR's codes. */
 export class Failure extends Error {
   /**
@@ -53,5 +59,14 @@ export class Failure extends Error {
   constructor(code, message) {
     super(message);
     this.code = code;
+  }
+}
+
+/** A package that every install of dsh has, and that a plugin therefore takes for granted. */
+export class Missing extends Failure {
+  /** @param {string} name */
+  constructor(name) {
+    super('CONFIG', `it needs the package \`${name}\`; add it again`);
+    this.packageName = name;
   }
 }

@@ -81,7 +81,10 @@ async fn call_tool(ctx: &Context, call: Call) -> Result<Value> {
         )));
     }
     let tools = ctx.service::<dyn Tools>().await?;
-    Ok(DEPTH.scope(depth, tools.call(call)).await?.value)
+    // A task of its own keeps the stack shallow, and ends when this is dropped.
+    let mut task = tokio::task::JoinSet::new();
+    task.spawn(DEPTH.scope(depth, async move { tools.call(call).await }));
+    Ok(task.join_next().await.ok_or_else(Error::cancelled)???.value)
 }
 
 /// The agent's own model answers, on its bill and within its limits.

@@ -79,6 +79,7 @@ fn a_plugin_goes_from_the_scaffold_to_a_colleagues_machine() {
     for arguments in [&["init"][..], &["add", "."], &["commit", "--message", "Start"]] {
         git(arguments);
     }
+    lacks(&git(&["ls-files"]), &["dashr-sdk"]);
     let (url, revision) = (format!("file://{}", folder.display()), git(&["rev-parse", "HEAD"]));
     has(&author.dashr(&["plugin", "add", "--debug", &url]).exits(0).stderr, &["trusted code"]);
     let preset = "extends: minimal\nplugins: [{id: greeter, config: {greeting: Ahoy}}]";

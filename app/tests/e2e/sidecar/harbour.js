@@ -43,7 +43,7 @@ export function apply(ctx, config) {
 
   ctx.systemPrompt.section({ name: 'port', order: 1, text: `This is the port of ${config.port}.` });
   ctx.systemPrompt.section({ name: 'ships', order: 2, text: () => moored.map((it) => `${it} is in.`).join(' ') });
-  ctx.on('agent/pre-step', () => {});
+  ctx.on('agent/request', () => {});
   ctx.inject(['webServer'], () => {});
   ctx.effect(() => () => writeFileSync('closed', moored.join()));
 }

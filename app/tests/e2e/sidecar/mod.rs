@@ -1,5 +1,6 @@
 //! dsh's npm plugins, on the real Cordis and dsh packages.
 
+mod bridges;
 mod calls;
 mod published;
 mod store;

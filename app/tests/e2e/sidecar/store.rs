@@ -9,7 +9,7 @@ use crate::{has, lacks};
 fn a_package_is_hashed_locked_and_installed_elsewhere() {
     let bed = bed();
     let added = patiently(&bed, &["plugin", "add", &harbour(&bed)]).exits(0);
-    let notes = ["outside the sandbox", "`webServer`", "`agent/pre-step`", "`persona`"];
+    let notes = ["outside the sandbox", "`webServer`", "`agent/request`", "`persona`"];
     has(&added.stdout, &notes);
     assert!(!bed.exists("script-ran"));
     has(&bed.read(bed.home.join("dashr.lock")), &["harbour", "1.0.0", "sha512-"]);
@@ -47,17 +47,17 @@ fn a_package_is_hashed_locked_and_installed_elsewhere() {
 #[test]
 fn a_plugin_that_cannot_work_is_refused_with_the_reason() {
     let bed = bed();
-    let listener = "export const apply = (ctx) => { ctx.on('session/event', () => {}) }";
+    let listener = "export const apply = (ctx) => { ctx.on('agent/request', () => {}) }";
     let source = bed.pack("listener", json!({}), &[("index.js", listener)]);
     let said = patiently(&bed, &["plugin", "add", &source]).exits(2).stderr;
-    has(&said, &["would load and do nothing", "`session/event`, which the sidecar never sends"]);
-    assert_eq!(std::fs::read_dir(bed.home.join("plugins")).unwrap().count(), 0);
+    has(&said, &["would load and do nothing", "`agent/request`, which the sidecar never sends"]);
+    assert_eq!(std::fs::read_dir(bed.home.join("plugins")).into_iter().flatten().count(), 0);
 
-    let needy = "export const inject = ['tools', 'fs', 'llm']; export function apply() {}";
+    let needy = "export const inject = ['tools', 'fs', 'jobs']; export function apply() {}";
     let source = bed.pack("needy", json!({}), &[("index.js", needy)]);
     let verdict = &patiently(&bed, &["plugin", "check", "--json", &source]).exits(2).json()[0];
     assert_eq!(verdict["outcome"], "refused");
-    assert_eq!(verdict["reason"], "it needs the service `llm`, which the sidecar lacks");
+    assert_eq!(verdict["reason"], "it needs the service `jobs`, which the sidecar lacks");
 
     let repository = format!("git+file://{}", bed.work.display());
     let source = bed.pack("builder", json!({ "dependencies": { "keel": repository } }), &[]);
@@ -80,8 +80,7 @@ fn the_services_that_a_plugin_injects_are_installed_for_it() {
         }";
     let manifest = json!({ "peerDependencies": { "@deepseek-ai/dsh-storage-domain": "*" } });
     let source = bed.pack("visits", manifest, &[("index.js", plugin)]);
-    let said = patiently(&bed, &["plugin", "add", &source]).exits(0).stdout;
-    has(&said, &["`commands`, `skills` is not offered"]);
+    patiently(&bed, &["plugin", "add", &source]).exits(0);
     let flags = preset(&bed, "minimal", "visits", json!({}));
     for visit in ["Visit 1.", "Visit 2."] {
         has(&bed.run([], &flags).steps()[0].system(), &[visit]);
