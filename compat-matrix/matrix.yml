@@ -11,7 +11,7 @@ rows:
   - library: dashr-library
     incompatible: {v0.1.0: its plugins need the service `credentials`}
 
-  - preset: community
+  - {preset: community, github: true}
   - preset: hybrid
   - preset: minimal
   - preset: rlm
@@ -64,6 +64,9 @@ rows:
   - crate: fixtures/echo
   - crate: fixtures/showcase
 
+  - {folder: packs/changelog, incompatible: {v0.1.0: it has no packs}}
+  - {folder: python/no-secrets, incompatible: {v0.1.0: it has no Python plugins}}
+
   # These show that a cell can go red, and for the right reason.
   - {crate: fixtures/crashing, expect: fail, reason: "mount: the launcher died"}
   - {crate: fixtures/leaky, expect: fail, reason: "unmount: it left behind the process `sleep`"}
@@ -75,7 +78,7 @@ rows:
 # Published dsh plugins, each in the working tree's sidecar on each of these releases of dsh. One
 # of dsh's own with no version is taken from that release.
 dsh:
-  releases: [0.1.0-rc.6, 0.1.0-rc.8]
+  releases: [0.1.0-rc.6, 0.1.0-rc.8, 0.1.5-rc.2]
   rows:
     - npm: "@deepseek-ai/dsh-tool-bash"
     - npm: "@deepseek-ai/dsh-tool-fs"

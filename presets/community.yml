@@ -1,9 +1,10 @@
 name: community
-description: The kernel, with the curated dsh plugins; `dashr preset install community` fetches them
+description: The kernel, with dsh's curated memory and web search; `dashr preset install community` fetches them
 extends: rlm
 plugins:
-  - id: dsh-tool-fs-search
+  - id: a9i5k4-dsh-auto-memory
+  - id: dsh-free-search
     config:
-      sampleOverCapGlobResults: false
-      sidecar: {prefix: dsh_}
-  - id: dsh-tool-str-replace-editor
+      provider: ddg
+      lang: en
+      bingMarket: en-US

@@ -39,7 +39,7 @@ jobs:
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'compat-matrix/matrix.yml') }}
       - run: cargo xtask lint
       - run: cargo xtask test
-      - run: cargo xtask compat --strict
+      - run: cargo xtask compat --strict --github
       - run: cargo xtask dist --core-crates
       - name: Show the matrix
         if: always() && hashFiles('target/compat/report/matrix.md') != ''

@@ -17,7 +17,7 @@ use self::parts::Parts;
 pub(crate) use self::parts::has_parts;
 use crate::files::{self, FORMAT, RECORD, failed};
 use crate::source::Listing;
-use crate::stage::{Made, SOURCE, is_bundled};
+use crate::stage::{self, Made, SOURCE, is_bundled};
 use crate::{Added, bundled_plugin, contents};
 
 /// The bundled plugin that mounts the parts.
@@ -72,7 +72,7 @@ pub(crate) fn sha256(folder: &Utf8Path) -> Result<String> {
 pub(crate) fn notes(folder: &Utf8Path) -> Result<Vec<String>> {
     let record: Record = files::read_record(folder)?;
     let mut notes = record.parts.describe(&folder.join(SOURCE));
-    notes.extend(crate::stage::listed("Its row must set", &record.required()));
+    notes.extend(stage::listed("Its row must set", &record.required()));
     // A line end in a command must not pass for the start of another note.
     Ok(notes.iter().map(|note| text::inert(note).replace('\n', "␊")).collect())
 }
@@ -83,11 +83,13 @@ pub(crate) fn plugin(added: &Added, folder: &Utf8Path) -> Result<Plugin> {
     let mounter = bundled_plugin(MOUNTER)?;
     let mut inject = mounter.manifest.inject.clone();
     inject.extend(Some("host".to_owned()).filter(|it| !inject.contains(it)));
+    let smoke =
+        stage::smoke_in(&folder.join(SOURCE))?.unwrap_or_else(|| record.smoke().to_string());
     let manifest = Manifest::new(&added.name, &added.version)
         .with_description(&added.description)
         .with_inject(inject)
         .with_config_schema(record.schema())
-        .with_smoke(record.smoke().to_string());
+        .with_smoke(smoke);
     let state = std::sync::Arc::new((record, folder.canonicalize_utf8()?.join(SOURCE), mounter));
     let apply = Callback::with(state, |state, (ctx, config): (Context, Value)| async move {
         let (record, root, mounter) = &*state;

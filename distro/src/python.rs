@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use camino::Utf8Path;
-use dashr_preset::{Preset, Tree, Variables, yaml};
+use dashr_preset::{Preset, Tree, Variables};
 use dashr_registry::Registry;
 use dashr_sdk::host::{Host, Paths};
 use dashr_sdk::sandbox::Sandbox;
@@ -16,12 +16,11 @@ use serde_json::json;
 
 use crate::contents::Contents;
 use crate::files::{self, FORMAT};
-use crate::stage::{Made, SOURCE, is_bundled, is_row_name, listed};
+use crate::stage::{Made, SOURCE, is_bundled, is_row_name, listed, smoke_in};
 use crate::{Added, Kind};
 
 pub(crate) const MAIN: &str = "plugin.py";
 const PACKAGES: &str = "packages";
-const SMOKE: &str = "smoke.yml";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -77,10 +76,9 @@ pub(crate) fn plugin(
     let Record { installed, described, .. } = files::read_record(folder)?;
     let folder = folder.canonicalize_utf8()?;
     let source = edited.map_or_else(|| folder.join(SOURCE), Utf8Path::to_owned);
-    let smoke = Some(source.join(SMOKE)).filter(|it| it.exists()).map(|it| yaml::read(&it));
     let manifest = Manifest::new(&added.name, &added.version)
         .with_description(&added.description)
-        .with_smoke(smoke.transpose()?.unwrap_or_default());
+        .with_smoke(smoke_in(&source)?.unwrap_or_default());
     let schema = edited.is_none().then_some(described.schema);
     let script = Script { source, packages: folder.join(PACKAGES), installed, schema };
     Ok(dashr_sidecar::plugin(manifest, Guest::Python(script)))

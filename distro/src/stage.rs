@@ -168,6 +168,12 @@ impl Wanted {
     }
 }
 
+/// The scenario that an author has put in a plugin's folder.
+pub(crate) fn smoke_in(source: &Utf8Path) -> Result<Option<String>> {
+    let path = source.join("smoke.yml");
+    path.exists().then(|| dashr_preset::yaml::read(&path)).transpose()
+}
+
 /// Whether a row can have it as its id.
 pub(crate) fn is_row_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || matches!(it, '-' | '_'))

@@ -33,9 +33,15 @@ pub struct Args {
     /// Leave out a core of matrix.yml; repeatable
     #[arg(long, value_name = "NAME")]
     without: Vec<String>,
-    /// Fail if a core's commit is missing
+    /// Fail if a core's commit is missing, or a package cannot be had
     #[arg(long)]
     strict: bool,
+    /// Also run the rows that are cloned from GitHub
+    #[arg(long)]
+    github: bool,
+    /// Run dsh's plugins on this release, instead of those of matrix.yml; repeatable
+    #[arg(long, value_name = "VERSION")]
+    dsh: Vec<String>,
     /// Where to write matrix.json, matrix.md and junit.xml [default: target/compat/report]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -91,15 +97,16 @@ pub fn run(args: Args) -> Result<()> {
     ensure!(lines.len() + packages.len() > 0, "no row's name holds any of {:?}", args.filters);
     let jobs: Vec<_> =
         lines.iter().flat_map(|line| cores.iter().map(move |core| (line, core))).collect();
-    let cells = in_parallel(&jobs, |(line, core)| check(line, core));
+    let cells = in_parallel(&jobs, |(line, core)| check(line, core, &args));
 
     let report =
         report::Report { cores: cores.iter().map(|core| core.name.clone()).collect(), cells };
-    let out = args.out.unwrap_or(builds::folder().join("report"));
+    let out = args.out.clone().unwrap_or(builds::folder().join("report"));
     publish(&report, &out, started)?;
 
     let started = Instant::now();
-    let dsh = dsh::report(&matrix.dsh.releases, &packages, &cores)?;
+    let releases = if args.dsh.is_empty() { &matrix.dsh.releases } else { &args.dsh };
+    let dsh = dsh::report(releases, &packages, &cores, args.strict)?;
     publish(&dsh, &out.join("dsh"), started)?;
     ensure!(
         report.cells.iter().chain(&dsh.cells).all(|cell| cell.is_expected),
@@ -136,6 +143,7 @@ fn lines<'a>(
             let argument = match &row.subject {
                 Subject::Plugin(name) | Subject::Preset(name) => name.into(),
                 Subject::Crate(folder) => library_of(&own, folder)?,
+                Subject::Folder(folder) => project::root().join("compat-matrix").join(folder),
                 Subject::Library(package) => builds::own_library(package)?,
                 Subject::Npm(_) => row.name().into(),
             };
@@ -153,9 +161,11 @@ fn lines<'a>(
     Ok(lines)
 }
 
-fn check(line: &Line, core: &Core) -> Cell {
+fn check(line: &Line, core: &Core, args: &Args) -> Cell {
     let started = Instant::now();
-    let Verdict { outcome, reason, .. } = match &core.binary {
+    let is_left_out = line.row.on_github && !args.github;
+    let left_out = Err("it is cloned from GitHub, which takes --github".to_owned());
+    let Verdict { outcome, reason, .. } = match if is_left_out { &left_out } else { &core.binary } {
         Ok(binary) => ask(binary, &line.argument).unwrap_or_else(|error| Verdict {
             outcome: Outcome::Fail,
             reason: Some(format!("the core gave no verdict: {error}")),
@@ -167,7 +177,8 @@ fn check(line: &Line, core: &Core) -> Cell {
     };
     let incompatible = line.row.incompatible.get(&core.name).cloned();
     // Another core may be older than a bundled plugin, and a shallow clone may lack the core.
-    let is_excused = outcome == Outcome::NotRun && core.name != builds::WORKING_TREE;
+    let may_be_missing = core.name != builds::WORKING_TREE || line.row.on_github && !args.strict;
+    let is_excused = is_left_out || outcome == Outcome::NotRun && may_be_missing;
     let is_expected = is_excused || line.row.expects(outcome, reason.as_deref(), &core.name);
     let seconds = started.elapsed().as_secs_f64();
     Cell {

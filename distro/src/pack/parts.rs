@@ -34,6 +34,11 @@ const FOREIGN: [(&str, &str, &str); 7] = [
     ("channels", "channels.json", "channels"),
     ("settings", "settings.json", "settings"),
 ];
+/// Words in a hook's script that show that it counts on more of Claude Code than the protocol.
+const HOOK_HABITS: [(&str, &str); 2] = [
+    ("CLAUDE_ENV_FILE", "what its hooks would write to `CLAUDE_ENV_FILE`"),
+    ("transcript_path", "hooks that read the transcript, since DASHR's log has another format"),
+];
 
 /// Paths start from the pack's root.
 #[derive(Default, Serialize, Deserialize)]
@@ -126,6 +131,13 @@ impl Parts {
         }
         for (_, servers) in self.documents(root, definition, "mcpServers", SERVERS)? {
             servers.into_iter().for_each(|(name, server)| self.add_server(name, server));
+        }
+        for (word, what) in HOOK_HABITS {
+            let scripts = root.join("hooks").read_dir_utf8().into_iter().flatten().flatten();
+            let mut texts = scripts.filter_map(|it| std::fs::read_to_string(it.path()).ok());
+            if !self.hooks.is_empty() && texts.any(|text| text.contains(word)) {
+                self.unused.push(what.into());
+            }
         }
         for (key, place, what) in FOREIGN {
             if root.join(place).exists() {

@@ -1,11 +1,13 @@
 // What a package asks dsh to mount: the rows of its bundle patch, or else just itself.
 
-import { readFile } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 
 import { baseUrl, describe, dshHomePath, Failure, folderOf } from './tree.mjs';
 import { isInstalled, load, loadPlugin, Missing } from './tree.mjs';
 
+const LOOKUP = /[cC]tx\.get\(['"](\w+)['"]/g;
+const NOT_THE_PLUGIN = /(^|\/)(client|node_modules|scripts|tests?)\b/;
 const ABSENT = /^Cannot find (?:package|module) '(@deepseek-ai\/[\w.-]+)/;
 
 /**
@@ -34,6 +36,20 @@ export async function readBundle(name) {
     rows.push({ name: entry.name, plugin, config: evaluate(entry.config ?? {}) });
   }
   return { rows, patched: patches.filter((patch) => !patch.insert).map((patch) => patch.id) };
+}
+
+/**
+ * The services that its code asks for without injecting them, as with `ctx.get('fs')`.
+ * @param {string} name
+ */
+export async function lookedFor(name) {
+  const files = await readdir(folderOf(name), { recursive: true });
+  const services = new Set();
+  for (const file of files.filter((it) => /\.[cm]?js$/.test(it) && !NOT_THE_PLUGIN.test(it))) {
+    const text = await readText(name, file).catch(() => '');
+    for (const [, service] of text.matchAll(LOOKUP)) services.add(service);
+  }
+  return [...services].sort();
 }
 
 /** @param {string} name */

@@ -140,7 +140,7 @@ export class Host {
     return {
       silent: events.filter((event) => !sent.some((start) => event.startsWith(start))),
       heard: events.filter((event) => AGENT_EVENTS.includes(event)),
-      policy: events.filter((event) => /^(tools|fs)\//.test(event) && event !== 'tools/change'),
+      policy: events.filter((event) => event.startsWith('tools/') && event !== 'tools/change'),
     };
   }
 

@@ -2,7 +2,7 @@
 
 import { setImmediate } from 'node:timers/promises';
 
-import { readBundle } from './bundle.mjs';
+import { lookedFor, readBundle } from './bundle.mjs';
 import { commandsOf, skillsOf } from './extras.mjs';
 import { PROBE } from './host.mjs';
 import { packagesFor, providers } from './providers.mjs';
@@ -30,7 +30,8 @@ export async function probe(host, name) {
   await host.start();
   try {
     await host.mount(name, sample);
-    for (let wanted; (wanted = toProvide(host)).length > 0;) {
+    const sought = await lookedFor(name);
+    for (let wanted; (wanted = toProvide(host, sought)).length > 0;) {
       const install = packagesFor(wanted).filter((it) => !isInstalled(it));
       if (install.length > 0) return { install };
       await host.provide(wanted);
@@ -65,12 +66,15 @@ export async function probe(host, name) {
 /**
  * Nothing is worth providing to a plugin that would go on waiting.
  * @param {Host} host
+ * @param {string[]} sought
  */
-function toProvide(host) {
+function toProvide(host, sought) {
   const { required, optional } = host.missing();
   if (required.some((service) => !providers.has(service))) return [];
-  const welcome = optional.filter((it) => providers.has(it) && !providers.get(it)?.isLastResort);
-  return [...required, ...welcome].filter((it) => !host.services.includes(it));
+  const welcome = [...optional, ...sought].filter(
+    (it) => providers.has(it) && !providers.get(it)?.isLastResort,
+  );
+  return [...new Set([...required, ...welcome])].filter((it) => !host.services.includes(it));
 }
 
 /**

@@ -23,7 +23,6 @@ export const providers = new Map([
     'attachments',
     {
       packages: dsh('attachment-local'),
-      isLastResort: true,
       caveat: 'The pictures of a conversation are not among its `attachments`.',
     },
   ],

@@ -11,16 +11,21 @@ use super::matrix::Row;
 use super::report::Report;
 use super::{Cell, Outcome, Verdict, in_parallel};
 
-pub(super) fn report(releases: &[String], rows: &[&Row], cores: &[Core]) -> Result<Report> {
+pub(super) fn report(
+    releases: &[String],
+    rows: &[&Row],
+    cores: &[Core],
+    is_strict: bool,
+) -> Result<Report> {
     let own = cores.iter().find(|core| core.name == WORKING_TREE);
     let binary = own.and_then(|core| core.binary.as_ref().ok()).context("there is no binary")?;
     let jobs: Vec<_> =
         rows.iter().flat_map(|row| releases.iter().map(move |release| (*row, release))).collect();
-    let cells = in_parallel(&jobs, |(row, release)| check(binary, row, release));
+    let cells = in_parallel(&jobs, |(row, release)| check(binary, row, release, is_strict));
     Ok(Report { cores: releases.to_vec(), cells })
 }
 
-fn check(binary: &Path, row: &Row, release: &str) -> Cell {
+fn check(binary: &Path, row: &Row, release: &str, is_strict: bool) -> Cell {
     let (started, bed) = (Instant::now(), Bed::new(binary).with_npm());
     let mut check = bed.command(&["plugin", "check", "--json", "--dsh", release, &row.name()]);
     let run = bed.spawn(&mut check).wait_for_ever();
@@ -35,7 +40,8 @@ fn check(binary: &Path, row: &Row, release: &str) -> Cell {
         row: row.name(),
         core: release.into(),
         outcome,
-        is_expected: row.expects(outcome, reason.as_deref(), release),
+        is_expected: outcome == Outcome::NotRun && !is_strict
+            || row.expects(outcome, reason.as_deref(), release),
         reason,
         incompatible: row.incompatible.get(release).cloned(),
         seconds: started.elapsed().as_secs_f64(),

@@ -46,6 +46,8 @@ pub(super) struct Row {
     reason: String,
     /// Why it does not work, for each core in which it is known not to.
     pub incompatible: BTreeMap<String, String>,
+    /// Whether it has to be cloned from GitHub.
+    pub on_github: bool,
 }
 
 #[derive(PartialEq)]
@@ -56,6 +58,8 @@ pub(super) enum Subject {
     Crate(String),
     /// A package of this workspace that builds a library.
     Library(String),
+    /// A Python plugin or a pack, under `compat-matrix/`.
+    Folder(String),
     /// A package, with or without a version.
     Npm(String),
 }
@@ -66,7 +70,9 @@ struct WrittenRow {
     plugin: Option<String>,
     preset: Option<String>,
     #[serde(rename = "crate")]
+    package: Option<String>,
     folder: Option<String>,
+    github: bool,
     library: Option<String>,
     npm: Option<String>,
     expect: Outcome,
@@ -82,6 +88,10 @@ pub fn plugins_without_a_row() -> Result<Vec<String>> {
     for kind in ["examples", "fixtures"] {
         let crates = stems_in(&format!("compat-matrix/{kind}"))?;
         subjects.extend(crates.iter().map(|name| Subject::Crate(format!("{kind}/{name}"))));
+    }
+    for kind in ["packs", "python"] {
+        let folders = stems_in(&format!("compat-matrix/{kind}"))?;
+        subjects.extend(folders.iter().map(|name| Subject::Folder(format!("{kind}/{name}"))));
     }
     let rows = Matrix::read()?.rows;
     subjects.retain(|subject| rows.iter().all(|row| row.subject != *subject));
@@ -136,7 +146,7 @@ impl Subject {
         match self {
             Self::Plugin(name) => name.clone(),
             Self::Preset(name) => format!("presets/{name}"),
-            Self::Crate(name) | Self::Library(name) => name.clone(),
+            Self::Crate(name) | Self::Folder(name) | Self::Library(name) => name.clone(),
             Self::Npm(package) => format!("npm:{package}"),
         }
     }
@@ -149,20 +159,27 @@ impl TryFrom<WrittenRow> for Row {
         let subjects = [
             row.plugin.map(Subject::Plugin),
             row.preset.map(Subject::Preset),
-            row.folder.map(Subject::Crate),
+            row.package.map(Subject::Crate),
+            row.folder.map(Subject::Folder),
             row.library.map(Subject::Library),
             row.npm.map(Subject::Npm),
         ];
         let mut subjects = subjects.into_iter().flatten();
         let (Some(subject), None) = (subjects.next(), subjects.next()) else {
             return Err(
-                "a row has exactly one of `plugin`, `preset`, `crate`, `library` and `npm`",
+                "a row has exactly one of `plugin`, `preset`, `crate`, `folder`, `library` and `npm`",
             );
         };
         if (row.expect == Outcome::Pass) != row.reason.is_empty() {
             return Err("a row has a `reason` exactly when it expects something other than a pass");
         }
-        Ok(Self { subject, expect: row.expect, reason: row.reason, incompatible: row.incompatible })
+        Ok(Self {
+            subject,
+            expect: row.expect,
+            reason: row.reason,
+            incompatible: row.incompatible,
+            on_github: row.github,
+        })
     }
 }
 

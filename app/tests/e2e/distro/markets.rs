@@ -105,6 +105,7 @@ fn an_entry_is_updated_past_its_lock_and_installed_without_its_market() {
 fn each_curated_plugin_is_found_pinned_and_says_what_was_checked() {
     let bed = bed();
     let available = plugin(&bed, &["list", "--available", "--json"]).exits(0).json();
+    assert_ne!(available, json!([]));
     for entry in available.as_array().unwrap() {
         let [name, source, checked] =
             ["name", "source", "checked"].map(|it| entry[it].as_str().unwrap());

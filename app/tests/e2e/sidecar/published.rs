@@ -1,4 +1,4 @@
-//! The curated plugins, from the registry.
+//! dsh's own tools, from the registry. `community` had them in 0.1.0.
 
 use dashr_testbed::{json, script};
 
@@ -6,18 +6,26 @@ use super::{bed, patiently, preset};
 use crate::has;
 
 #[test]
-fn the_community_preset_installs_on_an_empty_home_and_stays_in_the_sandbox() {
+fn a_preset_that_names_the_former_community_works_and_stays_in_the_sandbox() {
     let bed = bed();
-    let flags = ["--preset", "community", "--locked"];
-    has(&bed.start(script([]), &flags).wait().exits(2).stderr, &["dashr preset install community"]);
-    patiently(&bed, &["preset", "install", "community"]).exits(0);
-    let added = bed.dashr(&["plugin", "list", "--json"]).exits(0).json();
-    let available = bed.dashr(&["plugin", "list", "--available", "--json"]).exits(0).json();
-    let sources = |list: &serde_json::Value| -> Vec<_> {
-        let sources = list.as_array().unwrap().iter().map(|it| it["source"].clone());
-        sources.filter(|source| source != "bundled").collect()
+    let absent = bed.dashr(&["preset", "check", "community"]).exits(2).stderr;
+    has(&absent, &["dashr preset install community"]);
+    let flags = ["--preset", "./old.yml"];
+    let write = |former: &str| {
+        let rows = ["a9i5k4-dsh-auto-memory", "dsh-free-search"];
+        let rows = rows.map(|id| format!("{{id: {id}, disabled: true}}")).join(",");
+        bed.write("old.yml", format!("{{extends: community, plugins: [{rows}, {former}]}}"));
     };
-    assert_eq!(sources(&added), sources(&available));
+    write("{id: dsh-tool-fs-search, disabled: true}");
+    bed.dashr(&["preset", "check", flags[1]]).exits(0);
+    write(
+        "{id: dsh-tool-fs-search, config: {sidecar: {timeout: 60}}}, {id: dsh-tool-str-replace-editor}",
+    );
+    for name in ["dsh-tool-fs-search", "dsh-tool-str-replace-editor"] {
+        let source = format!("npm:@deepseek-ai/{name}@0.1.0-rc.8");
+        has(&bed.dashr(&["preset", "check", flags[1]]).exits(2).stderr, &[&source]);
+        patiently(&bed, &["plugin", "add", &source]).exits(0);
+    }
 
     let outside = bed.root.join("escaped.txt");
     let create = |path: &std::path::Path| {
@@ -33,7 +41,7 @@ fn the_community_preset_installs_on_an_empty_home_and_stays_in_the_sandbox() {
     has(&results[2], &["ToolCallError", "The sandbox may be the cause"]);
     assert!(!outside.exists());
 
-    let planning = [&flags[..2], &["--set", "planning.plan_mode=true"]].concat();
+    let planning = [&flags[..], &["--set", "planning.plan_mode=true"]].concat();
     let results = bed.cells(&[search, &create(&bed.work.join("planned.txt"))], &planning);
     has(&results[0], &["high at noon"]);
     has(&results[1], &["ToolCallError"]);
