@@ -19,11 +19,14 @@ pub(crate) struct Contents {
 }
 
 impl Contents {
-    /// A link stands for what it leads to, unless that is outside the plugin and its market.
+    /// A link stands for what it leads to, unless that is outside its repository or market.
     pub fn of(folder: &Utf8Path, kind: Kind) -> Result<Self> {
         let folder = folder.canonicalize_utf8().map_err(failed("read", folder))?;
         let is_top = |it: &&Utf8Path| it.join(market::INDEX).exists() || it.join(".git").exists();
-        let boundary = folder.ancestors().find(is_top).unwrap_or(&folder).to_owned();
+        // People keep their home folder in git, and its secrets are no part of a plugin.
+        let home = std::env::home_dir().unwrap_or_default();
+        let top = folder.ancestors().find(is_top).filter(|it| !home.starts_with(it));
+        let boundary = top.unwrap_or(&folder).to_owned();
         let mut walk = ignore::WalkBuilder::new(&folder);
         walk.standard_filters(kind == Kind::Python).follow_links(true);
         walk.parents(false).git_global(false).git_exclude(false).require_git(false);

@@ -64,6 +64,9 @@ impl Wanted {
             Source::Library(_) => Kind::Native,
             _ => Kind::of(&place, self.listing.is_some())?,
         };
+        if kind != Kind::Dsh && self.release != crate::DSH_RELEASE {
+            return Err(Code::Config.error("--dsh goes only with one of dsh's plugins"));
+        }
         announce(kind);
         let content = scratch.path.join("content").with_extension(kind.extension());
         let (mut made, checksum) = self.make(paths, kind, &place, &content, profile).await?;

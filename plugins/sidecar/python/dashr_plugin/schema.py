@@ -56,7 +56,7 @@ def of(hint: Any, within: tuple[Any, ...] = ()) -> dict[str, Any]:
     if origin is Literal:
         return {"enum": list(inner)}
     if isinstance(hint, enum.EnumMeta):
-        return {"enum": [plain(it) for it in hint.__members__.values()]}
+        return {"enum": plain(list(hint.__members__.values()))}
     if origin in LISTS or (origin is tuple and inner[1:] in ((), (...,))):
         return {"type": "array", "items": of(inner[0] if inner else Any, within)}
     if origin is tuple:
