@@ -1,7 +1,7 @@
 //! The `branches` service: gives children their branches, and keeps the records up with them.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use dashr_sdk::Table;
@@ -64,6 +64,8 @@ pub struct Owner {
     survey: Mutex<Option<Arc<Survey>>>,
     /// What its model is told of the present filling.
     remarks: Mutex<String>,
+    /// How many calls have ended that no record has followed.
+    unrecorded: AtomicU64,
     has_copy: AtomicBool,
     awaits_first_turn: AtomicBool,
 }
@@ -119,6 +121,7 @@ impl Provider {
         ctx.on(provider.clone(), |this, Answered { agent, .. }| async move {
             match this.owners.get(&agent.scope, FOLDER) {
                 Some(owner) => {
+                    owner.unrecorded.fetch_add(1, Ordering::SeqCst);
                     let ctx = this.ctx.clone();
                     ctx.spawn("record", async move { this.record(&owner).await }).await.map(drop)
                 }
@@ -158,7 +161,14 @@ impl Provider {
         // While this is held, the copy stays.
         let _sandbox = sandbox::of(&self.sandbox, &owner.agent.scope).await?;
         let workspace = self.workspace(&owner.agent.scope).await?;
-        owner.with(move |branch| branch.record(&workspace)).await
+        // An agent that has stopped has no copy, and that was its parent's workspace.
+        if self.owner(&owner.agent).is_none() {
+            return Ok(());
+        }
+        let calls = owner.unrecorded.load(Ordering::SeqCst);
+        owner.with(move |branch| branch.record(&workspace)).await?;
+        let _ = owner.unrecorded.compare_exchange(calls, 0, Ordering::SeqCst, Ordering::SeqCst);
+        Ok(())
     }
 
     async fn admit(self, Started { agent, ctx, .. }: Started) -> Result<()> {
@@ -192,18 +202,27 @@ impl Provider {
             branch: branch.into(),
             survey: survey.into(),
             remarks: Mutex::default(),
+            unrecorded: 0.into(),
             has_copy: false.into(),
         });
         let state = (self.clone(), owner.clone());
         let fill = Callback::with(state.clone(), |(this, owner), folder| this.fill(owner, folder));
         let may_remove = Callback::with(state, |(this, owner), ()| async move {
             let is_busy = this.agents.state(&owner.agent.id).await.is_ok_and(|it| it.is_busy);
-            let is_idle = !is_busy && !owner.awaits_first_turn.load(Ordering::SeqCst);
+            let is_idle = !is_busy
+                && !owner.awaits_first_turn.load(Ordering::SeqCst)
+                && owner.unrecorded.load(Ordering::SeqCst) == 0;
             owner.has_copy.fetch_and(!is_idle, Ordering::SeqCst);
             Ok(is_idle)
         });
         self.sandbox.isolate(&ctx, Isolation::new(fill, may_remove)).await?;
-        self.owners.insert(&ctx, FOLDER, owner).await.map(drop)
+        self.owners.insert(&ctx, FOLDER, owner.clone()).await?;
+        let this = self.clone();
+        let finish = async move {
+            let is_behind = owner.unrecorded.load(Ordering::SeqCst) > 0;
+            if is_behind { this.record(&owner).await } else { Ok(()) }
+        };
+        ctx.defer("last record", finish).await.map(drop)
     }
 
     async fn survey(&self, workspace: &Workspace) -> Result<Arc<Survey>> {
