@@ -54,6 +54,9 @@ impl Override {
                 width(mode).is_some_and(|width| width <= before.unwrap_or(1))
             }
             ("sandbox", "network", is_allowed) => *is_allowed == false,
+            ("sandbox", key @ ("deny_read" | "allow_hosts" | "protect_git"), _) => {
+                preset.value("sandbox", key).is_none()
+            }
             ("sandbox" | "budget", ..) => false,
             _ => true,
         }

@@ -2,21 +2,24 @@
 //! programs live with those. It is set up at the first such process, as starting must be quick.
 
 use std::collections::{BTreeMap, HashSet};
+use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 
+use dashr_sdk::CancelGuard;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::Mode;
 use nix::unistd::geteuid;
 use parking_lot::{Mutex, Once};
 
-use crate::caches;
 use crate::gnupg::Gnupg;
+use crate::hosts::Hosts;
 use crate::layout::{Layout, real_user_home};
 use crate::plan::{Files, Lifetime, Rules};
 use crate::project::Project;
 use crate::server::Server;
 use crate::temporary::Temporary;
 use crate::view::{Layers, TEMPORARY, View};
+use crate::{caches, proxy};
 
 /// The sockets through which the C library looks up users and hosts.
 const NAME_SERVICES: [&str; 4] =
@@ -33,9 +36,18 @@ pub struct Setup {
     pub temporary: Temporary,
     pub abi: u32,
     pub network: bool,
+    /// All that the network leads to, if it is limited.
+    pub hosts: Option<Arc<Hosts>>,
     /// Whether the mode is ever wider than read-only.
     pub can_write: bool,
     pub wants_view: bool,
+}
+
+impl Setup {
+    /// Where the launcher listens in the sandbox's own network, if it has one.
+    pub fn listeners(&self) -> Vec<SocketAddr> {
+        self.hosts.iter().flat_map(|hosts| hosts.listeners()).collect()
+    }
 }
 
 pub struct Confinement {
@@ -51,6 +63,7 @@ pub struct Confinement {
     /// For read-only commands, and for the others.
     caches_linked: [Once; 2],
     strays: Mutex<HashSet<Utf8PathBuf>>,
+    _proxy: Option<CancelGuard>,
 }
 
 impl Confinement {
@@ -72,6 +85,8 @@ impl Confinement {
         };
         let no_view = viewed.as_ref().err().map(|error| error.message.clone());
         let (server, files) = viewed.or_else(|_| start_without_view(&setup, files))?;
+        let listeners = std::mem::take(&mut *server.listeners.lock());
+        let _proxy = setup.hosts.clone().map(|hosts| proxy::serve(hosts, listeners)).transpose()?;
         let strays = Mutex::new(server.view.strays().into_iter().collect());
         let (server, caches_linked) = (Arc::new(server), [Once::new(), Once::new()]);
         let pnpm_store = caches::pnpm_store(&layout.paths.workspace);
@@ -85,6 +100,7 @@ impl Confinement {
             files,
             caches_linked,
             strays,
+            _proxy,
         })
     }
 
@@ -140,7 +156,13 @@ impl Confinement {
             // Root's tar restores owners, which takes a capability that it no longer has.
             set("TAR_OPTIONS", "--no-same-owner");
         }
+        variables.extend(self.setup.hosts.iter().flat_map(|hosts| hosts.variables()));
         variables
+    }
+
+    /// The folders that commands can ever write.
+    pub fn writable(&self) -> &[Utf8PathBuf] {
+        &self.files.writable
     }
 
     /// What has been made directly in the private home since the last call, less tools' folders.
@@ -162,7 +184,8 @@ impl Confinement {
 
 fn read_only_files(setup: &Setup, gnupg: Option<&Gnupg>) -> Files {
     let layout = &setup.layout;
-    let lookups = NAME_SERVICES.into_iter().filter(|_| setup.network).map(String::from);
+    let may_look_up = setup.network && setup.hosts.is_none();
+    let lookups = NAME_SERVICES.into_iter().filter(|_| may_look_up).map(String::from);
     let sockets = lookups.chain(std::env::var("SSH_AUTH_SOCK"));
     let sockets = sockets.flat_map(|path| Utf8Path::new(&path).canonicalize_utf8());
     let is_foreign = |it: &Utf8PathBuf| it.metadata().is_ok_and(|it| it.uid() != 0);

@@ -32,7 +32,11 @@ pub async fn register(ctx: &Context, sandbox: Confined) -> Result<()> {
     });
     ctx.service::<dyn Prompt>().await?.fact(ctx, Fact::new("sandbox", text)).await?;
     ctx.wrap(sandbox.clone(), annotate).await?;
-    ctx.once(|_: TurnStarted| warn_of_gaps(sandbox)).await?;
+    ctx.once(|_: TurnStarted| async move {
+        warn_of_readable(&sandbox).await?;
+        warn_of_gaps(sandbox).await
+    })
+    .await?;
     Ok(())
 }
 
@@ -44,7 +48,9 @@ pub fn refusal(sandbox: &Confined, path: &Utf8Path) -> String {
     let (why, flag) = if sandbox.policy_now().mode == Mode::ReadOnly {
         ("the sandbox is read-only", "--sandbox workspace-write")
     } else if sandbox.layout.protected.iter().any(|own| path.starts_with(own)) {
-        return format!("{path} is DASHR's own state, which the sandbox protects. {HOW_TO_ASK}");
+        let is_of_git = path.iter().any(|name| name == ".git");
+        let what = if is_of_git { "one of git's hooks or settings" } else { "DASHR's own state" };
+        return format!("{path} is {what}, which the sandbox protects. {HOW_TO_ASK}");
     } else {
         ("it is outside the sandbox's writable folders, so use the workspace", "--add-dir")
     };
@@ -63,7 +69,11 @@ fn describe(sandbox: &Confined) -> String {
         _ if sandbox.is_narrowed() => "read-only while planning; only $TMPDIR is writable".into(),
         _ => "read-only; only $TMPDIR is writable".into(),
     };
-    let network = if policy.network { "" } else { "; cells and commands have no network" };
+    let network = match (policy.network, &sandbox.hosts) {
+        (false, _) => "; cells and commands have no network",
+        (true, Some(_)) => "; cells and commands reach only some hosts, through $HTTPS_PROXY",
+        (true, None) => "",
+    };
     format!("{files}{network}.")
 }
 
@@ -81,11 +91,18 @@ async fn annotate(sandbox: Confined, call: Call, next: Next<Call>) -> Result<Out
         || matches!(call.name.as_str(), "read" | "edit" | "grep" | "recall");
     if let Some(text) = &mut output.text {
         let denial = if has_coped { None } else { note(&sandbox, text) };
-        for note in denial.into_iter().chain(strays(&sandbox)) {
+        for note in denial.into_iter().chain(strays(&sandbox)).chain(refused_hosts(&sandbox)) {
             text.push_str(&format!("\n[{note}]"));
         }
     }
     Ok(output)
+}
+
+fn refused_hosts(sandbox: &Confined) -> Option<String> {
+    let hosts = dashr_sdk::text::headline(&sandbox.hosts.as_ref()?.take_refused().join(", "), 300);
+    (!hosts.is_empty()).then(|| {
+        format!("The sandbox refused {hosts}, which `sandbox.allow_hosts` lacks. {HOW_TO_ASK}.")
+    })
 }
 
 fn strays(sandbox: &Confined) -> Option<String> {
@@ -116,6 +133,9 @@ fn note(sandbox: &Confined, text: &str) -> Option<String> {
         return None;
     }
     let mut note = format!("The sandbox may be the cause: {}", describe(sandbox));
+    if sandbox.hiding.is_active() {
+        note += " The user has also denied some files for reading; leave those alone.";
+    }
     let enclosed: Vec<_> = sandbox.layout.enclosed().map(|path| path.as_str()).collect();
     let has_view = sandbox.alive().is_some_and(|it| it.no_view.is_none());
     if policy.mode == Mode::WorkspaceWrite && !enclosed.is_empty() && !has_view {
@@ -128,6 +148,22 @@ fn note(sandbox: &Confined, text: &str) -> Option<String> {
     }
     let flag = if is_offline { "without --no-network" } else { "with --add-dir or --sandbox" };
     Some(format!("{note} {HOW_TO_ASK}, or ask them to start {flag}."))
+}
+
+/// Says if cells and commands can read what tools cannot.
+async fn warn_of_readable(sandbox: &Confined) -> Result<()> {
+    if !sandbox.hiding.is_active() {
+        return Ok(());
+    }
+    let gap = sandbox.hiding.now(&sandbox.layout).await?.gap.clone();
+    if let Some(cause) = sandbox.why_no_view().await?.or(gap) {
+        let text = format!(
+            "Files that are denied for reading are kept from tools, but cells and commands may \
+             still read them, as {cause}."
+        );
+        sandbox.ctx.emit(Notice::warning(text)).await;
+    }
+    Ok(())
 }
 
 /// Shows each gap once on a machine. If that cannot be remembered, it is shown each time.

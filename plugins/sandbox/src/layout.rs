@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 /// The files and folders in `$DASHR_HOME` that no cell, command or tool may read. Whoever can read
 /// `live` can drive a running session, and so approve their own requests.
-const HIDDEN: [&str; 2] = ["credentials.yml", "live"];
+const HIDDEN: [&str; 3] = ["credentials.yml", "live", "mcp.json"];
 
 /// Linux follows no more than this.
 const MAX_SYMLINKS: u32 = 40;
@@ -21,7 +21,8 @@ pub struct Layout {
     pub paths: Paths,
     /// The workspace and the added folders.
     pub folders: Vec<Utf8PathBuf>,
-    /// The launcher's own state. An agent that could write it could widen its next sandbox.
+    /// The launcher's own state, and git's if that is asked for. An agent that could write it could
+    /// widen its next sandbox.
     pub protected: Vec<Utf8PathBuf>,
     /// Files and folders that cannot even be read.
     pub hidden: Vec<Utf8PathBuf>,
@@ -35,10 +36,8 @@ impl Layout {
     pub fn new(paths: Paths, add_dirs: &[String]) -> Result<Self> {
         let mut folders = vec![paths.workspace.clone()];
         for added in add_dirs {
-            let path = match (Utf8Path::new(added).strip_prefix("~"), user_home()) {
-                (Ok(rest), Some(home)) => home.join(rest),
-                _ => paths.workspace.join(added),
-            };
+            let (start, rest) = start_of(added, &paths.workspace);
+            let path = start.join(rest);
             let folder = path.canonicalize_utf8().ok().filter(|path| path.is_dir());
             folders.push(folder.ok_or_else(|| {
                 Code::Config.error(format!("{path} is no folder; create it, or fix --add-dir"))
@@ -80,6 +79,14 @@ impl Layout {
     /// The protected paths that lie inside a writable folder.
     pub fn enclosed(&self) -> impl Iterator<Item = &Utf8PathBuf> {
         self.protected.iter().filter(|own| self.folders.iter().any(|it| own.starts_with(it)))
+    }
+}
+
+/// The folder from which a path of the config starts, and the rest of that path.
+pub fn start_of<'a>(written: &'a str, workspace: &Utf8Path) -> (Utf8PathBuf, &'a Utf8Path) {
+    match (Utf8Path::new(written).strip_prefix("~"), user_home()) {
+        (Ok(rest), Some(home)) => (home, rest),
+        _ => (workspace.to_owned(), written.into()),
     }
 }
 

@@ -6,14 +6,18 @@
 
 mod caches;
 mod confinement;
+mod descriptors;
 mod enforcement;
 mod explain;
 mod gnupg;
 mod health;
+mod hiding;
+mod hosts;
 mod layout;
 mod plan;
 mod processes;
 mod project;
+mod proxy;
 mod server;
 mod service;
 mod stop_pipe;
@@ -53,12 +57,38 @@ struct Config {
     hide_env: Vec<String>,
     /// Whether cells and commands get a `/tmp` and caches of their own, where the system allows it.
     private_view: bool,
+    /// Files and folders that nothing may read. Each may start with `~/`, and may hold `*` and `**`.
+    deny_read: Vec<String>,
+    /// The only hosts that cells and commands may reach, such as `pypi.org` or `*.example.com:443`.
+    allow_hosts: Option<Vec<String>>,
+    /// Whether the repository's hooks and config are read-only.
+    protect_git: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        let (mode, add_dirs, hide_env) = Default::default();
-        Self { mode, add_dirs, network: true, hide_env, private_view: true }
+        Self {
+            mode: Mode::default(),
+            add_dirs: Vec::new(),
+            network: true,
+            hide_env: Vec::new(),
+            private_view: true,
+            deny_read: Vec::new(),
+            allow_hosts: None,
+            protect_git: false,
+        }
+    }
+}
+
+impl Config {
+    /// The keys that are set, of those that only a private view can enforce.
+    fn keys_that_need_a_view(&self) -> Vec<&'static str> {
+        let keys = [
+            ("deny_read", !self.deny_read.is_empty()),
+            ("allow_hosts", self.allow_hosts.is_some() && self.network),
+            ("protect_git", self.protect_git),
+        ];
+        keys.into_iter().filter_map(|(key, is_set)| is_set.then_some(key)).collect()
     }
 }
 
@@ -66,9 +96,25 @@ impl Default for Config {
 #[plugin(name = "sandbox", inject = [Credentials, Host, Prompt], provide = [Sandbox], smoke = include_str!("../smoke.yml"))]
 async fn sandbox(ctx: Context, config: Config) -> Result<()> {
     let paths = ctx.service::<dyn Host>().await?.paths().await?;
-    let layout = layout::Layout::new(paths, &config.add_dirs)?;
+    let mut layout = layout::Layout::new(paths, &config.add_dirs)?;
+    if config.protect_git {
+        layout.protected.extend(project::git_settings(&layout.paths.workspace));
+    }
+    let glob = |path: &String| hiding::Hiding::glob_of(path, &layout.paths.workspace);
+    let hidden = config.deny_read.iter().map(glob).collect();
+    let strict = config.keys_that_need_a_view();
     let sandbox = service::Confined::new(&ctx, layout, ctx.service().await?, config)?;
     ctx.defer("processes", sandbox.clone().close()).await?;
+    sandbox.hide(hidden).await?;
+    if !strict.is_empty()
+        && let Some(cause) = sandbox.why_no_view().await?
+    {
+        let keys: Vec<_> = strict.iter().map(|key| format!("`sandbox.{key}`")).collect();
+        return Err(Code::Config.error(format!(
+            "{} cannot be enforced, as {cause}; mend that, or use a preset that does not ask for it",
+            keys.join(", ")
+        )));
+    }
     explain::register(&ctx, sandbox.clone()).await?;
     ctx.provide::<dyn Sandbox>(Arc::new(sandbox)).await?;
     Ok(())

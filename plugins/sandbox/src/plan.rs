@@ -1,5 +1,7 @@
 //! What the plugin tells a supervisor. Both are the same binary, so this is no stable format.
 
+use std::net::SocketAddr;
+
 use dashr_sdk::prelude::*;
 
 use crate::stop_pipe;
@@ -78,8 +80,20 @@ pub struct ServerPlan {
     pub view: Vec<Mount>,
     /// Whether root must stay root, which in a user namespace has no right to others' files.
     pub needs_root: bool,
+    /// A real folder that no command can reach, for what covers hidden files.
+    pub covers: Utf8PathBuf,
+    /// With any, commands have a network of their own, in which the launcher listens on these.
+    pub listeners: Vec<SocketAddr>,
     /// What all of its commands are confined by together.
     pub rules: Rules,
+}
+
+/// The files that the view is to hide now, besides DASHR's own.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Hidden {
+    pub paths: Vec<Utf8PathBuf>,
+    /// The folders above them that commands could move, which would give the files other names.
+    pub pinned: Vec<Utf8PathBuf>,
 }
 
 /// What a process is to be confined by. The default is nothing.

@@ -126,3 +126,19 @@ pub fn git_folder(top: &Utf8Path) -> Option<Utf8PathBuf> {
     };
     common.join("objects").is_dir().then(|| common.to_owned())
 }
+
+/// What makes git run programs when the person next uses it, in the repository and its submodules.
+pub fn git_settings(workspace: &Utf8Path) -> Vec<Utf8PathBuf> {
+    let top = dashr_walk::project_top(workspace.as_ref()).and_then(Utf8Path::from_path);
+    let Some((top, folder)) = top.and_then(|top| Some((top, git_folder(top)?))) else {
+        return Vec::new();
+    };
+    // What is missing cannot be protected.
+    let _ = fs::create_dir(folder.join("hooks"));
+    let inner = ["modules", "worktrees"].map(|name| folder.join(name).read_dir_utf8());
+    let inner = inner.into_iter().flatten().flatten().flatten().map(|it| it.into_path());
+    let names = ["hooks", "config", "config.worktree", "commondir"];
+    let settings = inner.chain([folder]).flat_map(|folder| names.map(|name| folder.join(name)));
+    let link = Some(top.join(".git")).filter(|link| link.is_file());
+    settings.chain(link).flat_map(|path| path.canonicalize_utf8()).collect()
+}

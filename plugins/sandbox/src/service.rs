@@ -14,6 +14,8 @@ use tokio::task::spawn_blocking;
 use self::copies::Copies;
 use crate::confinement::{Confinement, Setup};
 use crate::enforcement::Enforcement;
+use crate::hiding::{self, Hiding};
+use crate::hosts::Hosts;
 use crate::layout::{Layout, resolve_below};
 use crate::plan::{self, Plan, Program, Route, Rules, WrapperPlan};
 use crate::supervision::Supervision;
@@ -27,6 +29,8 @@ pub struct Shared {
     pub ctx: Context,
     pub layout: Arc<Layout>,
     pub enforcement: Enforcement,
+    pub hiding: Hiding,
+    pub hosts: Option<Arc<Hosts>>,
     configured: Policy,
     wants_view: bool,
     credentials: Handle<dyn Credentials>,
@@ -57,7 +61,10 @@ impl Confined {
         let (configured, enforcement) =
             (Policy::new(config.mode, config.network), Enforcement::here());
         enforcement.require(&configured)?;
+        let hosts = config.allow_hosts.as_deref().map(Hosts::new).transpose()?;
         Ok(Self(Arc::new(Shared {
+            hiding: Hiding::default(),
+            hosts: hosts.filter(|_| config.network).map(Arc::new),
             ctx: ctx.clone(),
             supervision: Supervision::new(&layout.paths.launcher)?,
             layout: Arc::new(layout),
@@ -101,8 +108,21 @@ impl Confined {
     /// The confinement that there is now, with its view up to date.
     pub async fn running(&self) -> Result<Option<Arc<Confinement>>> {
         let Some(confinement) = self.alive() else { return Ok(None) };
-        confinement.server.refresh().await?;
-        Ok(Some(confinement))
+        self.refresh(confinement).await.map(Some)
+    }
+
+    async fn refresh(&self, confinement: Arc<Confinement>) -> Result<Arc<Confinement>> {
+        let hidden = self.hiding.now(&self.layout).await?.for_view(confinement.writable());
+        confinement.server.refresh(hidden).await.map(|()| confinement)
+    }
+
+    /// Why commands see the real files, if they do. This starts the confinement.
+    pub async fn why_no_view(&self) -> Result<Option<String>> {
+        if self.configured.mode == Mode::DangerFullAccess {
+            return Ok(Some("the mode is danger-full-access".into()));
+        }
+        let cause = self.confinement().await?.no_view.clone();
+        Ok(cause.map(|cause| format!("there is no private view ({cause})")))
     }
 
     /// The confinement, which is set up if need be.
@@ -124,13 +144,14 @@ impl Confined {
                 temporary,
                 abi: this.enforcement.abi,
                 network: this.configured.network,
+                hosts: this.hosts.clone(),
                 can_write: breadth(&this.configured.mode) > 0,
                 wants_view: this.wants_view,
             });
             let started = started.map_err(|error| error.context("the sandbox could not start"))?;
-            Ok(this.confinement.lock().insert(Arc::new(started)).clone())
+            Ok::<_, Error>(this.confinement.lock().insert(Arc::new(started)).clone())
         });
-        starting.await?
+        self.refresh(starting.await??).await
     }
 
     pub fn alive(&self) -> Option<Arc<Confinement>> {
@@ -152,12 +173,17 @@ impl Confined {
         Ok(())
     }
 
-    /// The real path behind one, as seen from a root, unless it holds keys.
-    fn resolve(&self, root: &Utf8Path, path: &Utf8Path) -> Result<Utf8PathBuf> {
+    /// The real path behind one, as seen from a root, unless it is hidden.
+    async fn resolve(&self, root: &Utf8Path, path: &Utf8Path) -> Result<Utf8PathBuf> {
         let real = resolve_below(root, &self.layout.paths.workspace.join(path))
             .map_err(|error| Error::from(error).context(path))?;
         if self.layout.is_hidden(&real) {
             return Err(Code::Denied.error(format!("{real} holds keys, so no tool may use it")));
+        }
+        if self.hiding.now(&self.layout).await?.has(&real) {
+            return Err(Code::Denied.error(format!(
+                "the user's rules keep {real} from you; do not try to get around that"
+            )));
         }
         Ok(real)
     }
@@ -192,6 +218,14 @@ impl Sandbox for Confined {
             changed
         })
         .await
+    }
+
+    async fn hide(&self, globs: Vec<String>) -> Result<()> {
+        self.hiding.add(globs).await
+    }
+
+    async fn hidden(&self) -> Result<Vec<String>> {
+        Ok(self.hiding.now(&self.layout).await?.globs())
     }
 
     async fn scratch(&self) -> Result<Utf8PathBuf> {
@@ -233,6 +267,9 @@ impl Sandbox for Confined {
             program.rules = confinement.rules(&mode);
             program.cwd = process.cwd.take_if(|cwd| !cwd.is_dir());
             process.env = confinement.variables(&mode).into_iter().chain(process.env).collect();
+            if self.hiding.is_active() {
+                process.env.extend(hiding::git_variables(&self.layout));
+            }
             Route::Server(confinement.server.door.clone())
         };
         let plan = Plan::Wrapper(WrapperPlan { program, leftovers, route });
@@ -245,7 +282,7 @@ impl Sandbox for Confined {
     }
 
     async fn check(&self, path: Utf8PathBuf, access: Access) -> Result<Utf8PathBuf> {
-        let real = self.resolve("/".into(), &path)?;
+        let real = self.resolve("/".into(), &path).await?;
         if access == Access::Read || self.may_write(&real) {
             return Ok(real);
         }
@@ -253,7 +290,7 @@ impl Sandbox for Confined {
     }
 
     async fn locate(&self, path: Utf8PathBuf, access: Access) -> Result<Place> {
-        let (real, mode) = (self.resolve("/".into(), &path)?, self.policy_now().mode);
+        let (real, mode) = (self.resolve("/".into(), &path).await?, self.policy_now().mode);
         if self.may_write(&real) {
             return Ok(Place::new("/", real));
         }
@@ -266,7 +303,7 @@ impl Sandbox for Confined {
         if let Some(Confinement { server, .. }) = confinement.as_deref()
             && server.view.private_mount(&place.path).is_some()
         {
-            place.path = self.resolve(&server.root, &path)?;
+            place.path = self.resolve(&server.root, &path).await?;
             if server.view.private_mount(&place.path).is_some() {
                 place.root = server.root.clone();
             }

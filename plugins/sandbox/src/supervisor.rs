@@ -16,6 +16,7 @@
 
 mod confine;
 mod keeper;
+mod network;
 mod offline;
 mod reader;
 mod server;

@@ -122,7 +122,7 @@ impl Sandbox for Isolated {
 
     async fn locate(&self, path: Utf8PathBuf, access: Access) -> Result<Place> {
         let (top, sandbox) = (self.top(), &self.sandbox);
-        let real = sandbox.resolve(&top.root, &self.moved(&path))?;
+        let real = sandbox.resolve(&top.root, &self.moved(&path)).await?;
         let is_borrowed =
             |path: &Utf8Path| self.copy.borrowed.keys().any(|it| path.starts_with(it));
         // The policy is about the original's paths.

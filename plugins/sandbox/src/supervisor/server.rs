@@ -1,11 +1,11 @@
 //! Holds the private view and the spawner for as long as the sandbox lasts.
 //!
 //! Its stdin is a socket to the launcher. It writes a byte there when it is ready, and answers each
-//! byte from there by refreshing the view. If it cannot start, it says why on stderr. Its stdout
-//! is a lock to hold.
+//! line from there, which says what to hide, by refreshing the view. If it cannot start, it says
+//! why on stderr. Its stdout is a lock to hold.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
@@ -14,9 +14,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::WaitStatus;
 
-use super::view::{self, View};
-use super::{CANNOT_RUN, confine, exit_after, fork, keeper, release_streams, spawner, wait_for};
-use crate::plan::ServerPlan;
+use super::view::View;
+use super::{
+    CANNOT_RUN, confine, exit_after, fork, keeper, network, release_streams, spawner, wait_for,
+};
+use crate::plan::{Hidden, ServerPlan};
 use crate::stop_pipe;
 
 pub fn run(plan: &ServerPlan) -> io::Result<()> {
@@ -27,7 +29,8 @@ pub fn run(plan: &ServerPlan) -> io::Result<()> {
     let mut launcher = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let lock_on_layers = io::stdout().as_fd().try_clone_to_owned()?;
     let listener = spawner::listen(&plan.door)?;
-    let mut view = View::build(&plan.view, plan.needs_root)?;
+    let mut view = View::build(plan)?;
+    network::isolate(&plan.listeners, &launcher)?;
     let mut is_first = true;
     let spawner = loop {
         let Some(spawner) = fork()? else {
@@ -55,7 +58,7 @@ pub fn run(plan: &ServerPlan) -> io::Result<()> {
         keeper::outlive_descendants();
     }
     keeper::kill_descendants();
-    view::dismantle(&plan.view);
+    view.dismantle(&plan.view);
     if let Some(temporary) = temporary {
         temporary.remove();
     }
@@ -72,10 +75,11 @@ fn serve(stop: &File, launcher: &mut UnixStream, view: &mut View) -> io::Result<
     let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
     loop {
         match wait_for([stop.as_fd(), launcher.as_fd(), deaths.as_fd()].map(Some))? {
-            [None, Some(_), _] if launcher.read_exact(&mut [0]).is_ok() => {
-                view.refresh();
+            [None, Some(_), _] => {
+                let Some(hidden) = read_request(launcher) else { return Ok(Ending::Stopped) };
+                let answer = if view.refresh(&hidden).is_ok() { b"." } else { b"!" };
                 // If the launcher has just died, the next wait says so.
-                let _ = launcher.write_all(b".");
+                let _ = launcher.write_all(answer);
             }
             [None, None, _] => {
                 deaths.read_signal()?;
@@ -93,4 +97,9 @@ fn serve(stop: &File, launcher: &mut UnixStream, view: &mut View) -> io::Result<
             _ => return Ok(Ending::Stopped),
         }
     }
+}
+
+/// The launcher sends no more until it has the answer, so the buffer takes nothing else.
+fn read_request(launcher: &UnixStream) -> Option<Hidden> {
+    serde_json::from_str(&BufReader::new(launcher).lines().next()?.ok()?).ok()
 }

@@ -1,8 +1,8 @@
 //! Forks a keeper for each wrapper that asks. It is confined, and they inherit that.
 
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::process::exit;
@@ -10,8 +10,8 @@ use std::process::exit;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::socket;
 use nix::sys::socket::sockopt::PeerCredentials;
-use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags};
 use nix::sys::wait::WaitStatus;
 use nix::unistd;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::keeper::{self, Keeper, Surroundings};
 use super::view::copy;
 use super::{complain, fork, wait_for};
+use crate::descriptors;
 use crate::plan::{self, Door, Program};
 
 /// It follows its length, which carries the standard streams, any namespaces and the leftovers' stop pipe.
@@ -44,9 +45,7 @@ pub fn ask(door: Door, mut program: Program, leftovers: Option<File>) -> io::Res
     let mut link = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&door.name)?)?;
     let descriptors = (0..3).chain(namespaces.iter().map(AsRawFd::as_raw_fd));
     let descriptors: Vec<_> = descriptors.chain(leftovers.as_ref().map(File::as_raw_fd)).collect();
-    let (length, rights) = (request.len().to_ne_bytes(), [ControlMessage::ScmRights(&descriptors)]);
-    let length = [IoSlice::new(&length)];
-    socket::sendmsg::<()>(link.as_raw_fd(), &length, &rights, MsgFlags::empty(), None)?;
+    descriptors::send(&link, request.len(), &descriptors)?;
     link.write_all(&request)?;
     Ok(link)
 }
@@ -78,7 +77,7 @@ pub fn serve(listener: &UnixListener, door: &Door) -> io::Result<()> {
 }
 
 fn become_keeper(mut link: UnixStream, door: &Door) -> io::Result<()> {
-    let (length, mut descriptors) = receive_descriptors(&link)?;
+    let (length, mut descriptors) = descriptors::receive(&link)?;
     let mut request = Vec::new();
     (&mut link).take(length as u64).read_to_end(&mut request)?;
     let request: Request = serde_json::from_slice(&request)?;
@@ -93,19 +92,4 @@ fn become_keeper(mut link: UnixStream, door: &Door) -> io::Result<()> {
     drop(descriptors);
     Keeper { link, leftovers, lifetime: None, namespaces }
         .run(&request.program, Some(request.surroundings))
-}
-
-#[allow(unsafe_code)]
-fn receive_descriptors(link: &UnixStream) -> io::Result<(usize, Vec<OwnedFd>)> {
-    let (mut length, mut space) = (0_usize.to_ne_bytes(), nix::cmsg_space!([RawFd; 6]));
-    let (mut buffers, flags) = ([IoSliceMut::new(&mut length)], MsgFlags::MSG_CMSG_CLOEXEC);
-    let message = socket::recvmsg::<()>(link.as_raw_fd(), &mut buffers, Some(&mut space), flags)?;
-    let mut descriptors = Vec::new();
-    for control in message.cmsgs()? {
-        if let ControlMessageOwned::ScmRights(numbers) = control {
-            // SAFETY: the system has just opened these for us, and nothing else has their numbers.
-            descriptors.extend(numbers.into_iter().map(|it| unsafe { OwnedFd::from_raw_fd(it) }));
-        }
-    }
-    Ok((usize::from_ne_bytes(length), descriptors))
 }

@@ -1,39 +1,43 @@
 //! Builds the private view in a mount namespace, and keeps it in step with the real files.
 
 pub mod copy;
+mod covers;
 mod mirror;
 mod mounts;
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::os::unix::fs::DirBuilderExt;
 
 use dashr_sdk::prelude::Utf8PathBuf;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
 
+use self::covers::Covers;
 use self::mirror::{Mirror, Policy};
 use self::mounts::{Node, Overlay};
-use crate::plan::{Mount, MountKind, UPPER};
+use crate::plan::{Hidden, Mount, MountKind, ServerPlan, UPPER};
 
 #[derive(Default)]
 pub struct View {
     overlays: Vec<Overlay>,
     mirrors: Vec<Mirror>,
-    /// Each covered path, and its layer.
-    covers: Vec<(Utf8PathBuf, Node)>,
+    covers: Option<Covers>,
+    /// What is covered for as long as the view lasts.
+    covered: Vec<Utf8PathBuf>,
 }
 
 impl View {
     /// Moves this process into a view with these mounts, if there are any.
-    pub fn build(plan: &[Mount], needs_root: bool) -> io::Result<Self> {
+    pub fn build(server: &ServerPlan) -> io::Result<Self> {
+        let plan = &server.view;
         if plan.is_empty() {
             return Ok(Self::default());
         }
-        enter_namespace(needs_root).map_err(|error| failed("make a namespace", &error))?;
-        let mut view = Self::default();
+        enter_namespace(server.needs_root).map_err(|error| failed("make a namespace", &error))?;
+        let mut view =
+            Self { covers: Some(Covers::new(server.covers.as_ref())?), ..Self::default() };
         // Everything is opened first, as a mount hides what lies below it.
         let open = |mount: &Mount| {
             DirBuilder::new().recursive(true).mode(0o700).create(&mount.layer)?;
@@ -47,15 +51,22 @@ impl View {
         Ok(view)
     }
 
-    /// Shows what has changed in the real folders. What cannot be shown stays as it was.
-    pub fn refresh(&mut self) {
+    /// Shows what has changed in the real folders. What cannot be shown stays as it was, and
+    /// what cannot be hidden is an error.
+    pub fn refresh(&mut self, hidden: &Hidden) -> io::Result<()> {
         self.overlays.iter().for_each(Overlay::refresh);
         for mirror in &mut self.mirrors {
             let _ = mirror.refresh();
         }
-        for (path, layer) in &self.covers {
-            let _ = cover(path.as_ref(), layer);
-        }
+        let Some(covers) = &mut self.covers else { return Ok(()) };
+        hidden.pinned.iter().try_for_each(|folder| covers.pin(folder.as_ref()))?;
+        self.covered.iter().chain(&hidden.paths).try_for_each(|path| covers.cover(path.as_ref()))
+    }
+
+    /// Takes the mounts off, since a folder cannot be removed by a process that has one on it.
+    pub fn dismantle(self, plan: &[Mount]) {
+        self.covers.iter().for_each(Covers::unpin_all);
+        plan.iter().for_each(|mount| mounts::detach(mount.path.as_ref()));
     }
 
     fn add(
@@ -86,8 +97,8 @@ impl View {
             }
             MountKind::Real { is_writable } => real?.bind(&Node::open(path)?, *is_writable)?,
             MountKind::Covered => {
-                cover(path, &layer)?;
-                self.covers.push((mount.path.clone(), layer));
+                self.covers.iter().try_for_each(|covers| covers.cover(path))?;
+                self.covered.push(mount.path.clone());
             }
             MountKind::Owned => {
                 let copy = layer.fresh_folder("copy")?;
@@ -99,11 +110,6 @@ impl View {
         }
         Ok(())
     }
-}
-
-/// Takes the mounts off, since a folder cannot be removed by a process that has one on it.
-pub fn dismantle(plan: &[Mount]) {
-    plan.iter().for_each(|mount| mounts::detach(mount.path.as_ref()));
 }
 
 fn failed(action: &str, error: &io::Error) -> io::Error {
@@ -127,21 +133,4 @@ fn enter_namespace(needs_root: bool) -> io::Result<()> {
     }
     // The system's later mounts show here, and ours do not show there.
     Ok(mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)?)
-}
-
-/// Puts something unreadable over what is at a path, unless that has been done. Replacing the
-/// real file takes its cover off.
-fn cover(path: &Path, layer: &Node) -> io::Result<()> {
-    let Ok(target) = Node::open(path) else { return Ok(()) };
-    let found = target.metadata()?;
-    if found.mode() & 0o777 == 0 {
-        return Ok(());
-    }
-    let blank = layer.path().join(if found.is_dir() { "folder" } else { "file" });
-    // It may be there from an earlier time.
-    let _ = match found.is_dir() {
-        true => DirBuilder::new().mode(0o000).create(&blank),
-        false => File::options().write(true).create_new(true).mode(0o000).open(&blank).map(drop),
-    };
-    Node::open(blank)?.bind(&target, false)
 }
