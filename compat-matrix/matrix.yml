@@ -12,11 +12,13 @@ rows:
     incompatible: {v0.1.0: its plugins need the service `credentials`}
 
   - {preset: community, github: true}
+  - preset: guarded
   - preset: hybrid
   - preset: minimal
   - preset: rlm
   - preset: standard
 
+  - plugin: agent-files
   - plugin: agent-loop
   - plugin: bash
   - plugin: budget
@@ -29,6 +31,7 @@ rows:
   - plugin: files
   - plugin: fs
   - plugin: harness
+  - plugin: hooks
   - plugin: images
   - plugin: instructions
   - plugin: ipython
@@ -37,7 +40,9 @@ rows:
   - plugin: llm-query
   - plugin: markdown-commands
   - plugin: mcp
+  - plugin: mcp-servers
   - plugin: output-schema
+  - plugin: pack
   - plugin: permissions
   - plugin: planning
   - plugin: prompt

@@ -24,6 +24,7 @@ plugins:
   - id: instructions
   - id: markdown-commands
   - id: permissions
+  - id: hooks
   - id: sandbox
   - id: checkpoints
   - id: fs

@@ -15,6 +15,7 @@ plugins:
   # Other agents.
   - id: subagent
   - id: branches
+  - id: agent-files
   - id: workflow
   - id: llm-query
 
@@ -23,3 +24,4 @@ plugins:
   - id: skills
   - id: planning
   - id: web
+  - id: mcp-servers

@@ -7,10 +7,11 @@ use clap::{CommandFactory, Parser, Subcommand};
 use dashr_sdk::text::nearest;
 
 use crate::commands::{
-    demo, doctor, harness, live, login, models, plugin, preset, prompt, replay, session, setup,
+    demo, doctor, harness, live, login, models, plugin, preset, prompt, replay, servers, session,
+    setup, trust,
 };
 use crate::flags::{Flags, Pictures};
-use crate::{acp, mcp, run, stdout, tui};
+use crate::{acp, run, stdout, tui};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -73,8 +74,10 @@ enum Command {
     Harness(harness::Args),
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp(acp::Args),
-    /// Serve the `ipython` tool to another agent over MCP on stdio
-    Mcp(Flags),
+    /// Let this project's hooks, MCP servers, allow rules and preset be used
+    Trust(trust::Args),
+    /// Add, list and remove MCP servers; with no command, serve the `ipython` tool on stdio
+    Mcp(servers::Args),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -105,7 +108,8 @@ impl Cli {
             Command::Plugin(args) => plugin::run(args).await,
             Command::Harness(args) => harness::run(args).await,
             Command::Acp(args) => acp::run(args).await,
-            Command::Mcp(flags) => mcp::run(flags).await,
+            Command::Trust(args) => trust::run(&args),
+            Command::Mcp(args) => servers::run(args).await,
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "dashr", &mut script);

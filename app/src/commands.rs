@@ -13,5 +13,7 @@ pub mod preset;
 pub mod prompt;
 pub mod replay;
 pub mod search;
+pub mod servers;
 pub mod session;
 pub mod setup;
+pub mod trust;

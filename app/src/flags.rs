@@ -47,6 +47,12 @@ pub struct Flags {
     /// No network for cells and commands
     #[arg(long, help_heading = "Sandbox")]
     pub no_network: bool,
+    /// Ask before any edit or command that no rule allows
+    #[arg(long, help_heading = "Sandbox")]
+    pub ask: bool,
+    /// Use the project's hooks, MCP servers, allow rules and preset in this run
+    #[arg(long, help_heading = "Sandbox")]
+    pub trust_workspace: bool,
 
     /// Go on with this session; a unique prefix of its id will do, and with none the UI lists them
     #[arg(long, value_name = "ID", help_heading = "Session", num_args = 0..=1, default_missing_value = "")]
@@ -128,6 +134,7 @@ impl Flags {
             ("--sandbox", "sandbox", "mode", json!(self.sandbox)),
             ("--add-dir", "sandbox", "add_dirs", json!((!folders.is_empty()).then_some(folders))),
             ("--no-network", "sandbox", "network", json!(self.no_network.then_some(false))),
+            ("--ask", "permissions", "ask_mode", json!(self.ask.then_some(true))),
             ("--max-steps", "budget", "max_steps", json!(self.max_steps)),
             ("--max-tokens", "budget", "max_tokens", json!(self.max_tokens)),
             ("--max-cost", "budget", "max_cost", json!(self.max_cost)),
@@ -139,6 +146,8 @@ impl Flags {
             set: self.set.clone(),
             flags: given.map(|(flag, row, key, value)| Flag::new(flag, row, key, value)).collect(),
             locked: self.locked,
+            trusts_workspace: self.trust_workspace,
+            lent_trust: None,
         })
     }
 }

@@ -25,6 +25,7 @@ pub mod update;
 
 pub use curated::{Available, available};
 pub use dashr_credentials as credentials;
+pub use dashr_mcp::account as mcp_account;
 pub use dashr_preset::{Catalog, Finder};
 pub use dashr_sandbox::supervise_if_asked;
 pub use kind::Kind;

@@ -14,11 +14,12 @@ use serde_json::{Value, json};
 use crate::{Added, BUNDLED, Lockfile, Selection, Store, curated, python};
 
 /// Smallest first.
-pub(crate) const SHIPPED: [(&str, &str); 5] = [
+pub(crate) const SHIPPED: [(&str, &str); 6] = [
     ("minimal", include_str!("../../presets/minimal.yml")),
     ("standard", include_str!("../../presets/standard.yml")),
     ("rlm", include_str!("../../presets/rlm.yml")),
     ("hybrid", include_str!("../../presets/hybrid.yml")),
+    ("guarded", include_str!("../../presets/guarded.yml")),
     (curated::PRESET, include_str!("../../presets/community.yml")),
 ];
 

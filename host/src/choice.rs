@@ -1,7 +1,7 @@
 //! Which preset to run, and what the person has laid over it.
 
 use dashr_distro::{Override, Plan, Selection};
-use dashr_sdk::host::Paths;
+use dashr_sdk::host::{Paths, Trust};
 use dashr_sdk::prelude::*;
 
 /// The keys of the row `llm` that describe one model.
@@ -19,6 +19,10 @@ pub struct Choice {
     pub flags: Vec<Flag>,
     /// Whether the preset's lockfile has to match.
     pub locked: bool,
+    /// Whether to trust the workspace for this run.
+    pub trusts_workspace: bool,
+    /// What that came to when the session began.
+    pub lent_trust: Option<Trust>,
 }
 
 /// The value that a flag, such as `--model`, gives to a row's key.
@@ -50,7 +54,7 @@ impl Choice {
     }
 
     /// A record takes the place of the defaults in the environment, and gives way to flags.
-    pub fn selection(&self) -> Result<Selection> {
+    pub fn selection(&self, paths: &Paths) -> Result<Selection> {
         let default = |variable| {
             std::env::var(variable).ok().filter(|it| !it.is_empty() && self.recorded.is_none())
         };
@@ -64,13 +68,15 @@ impl Choice {
         let flag = |it: &Flag| Override::flag(&it.name, &it.row, &it.key, it.value.clone());
         overrides.extend(self.flags.iter().map(flag));
         let preset = self.preset.clone().or_else(|| default("DASHR_PRESET"));
+        let preset =
+            preset.or_else(|| self.recorded.is_none().then(|| self.projects_preset(paths))?);
         Ok(Selection { preset, recorded: self.recorded.clone(), overrides, locked: self.locked })
     }
 
     /// A preset's URL and limits describe its own model. When the flags choose another provider,
     /// those are dropped, or that provider's key would be sent to the wrong server.
     pub async fn plan(&self, paths: &Paths) -> Result<Plan> {
-        let mut selection = self.selection()?;
+        let mut selection = self.selection(paths)?;
         let plan = dashr_distro::plan(paths, &selection).await?;
         let llm = |plan: &Plan| plan.config("llm").cloned().unwrap_or_default();
         let provider = |llm: &Value| Some(llm["model"].as_str()?.split('/').next()?.to_lowercase());

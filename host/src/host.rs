@@ -11,7 +11,7 @@ use dashr_sdk::llm::Usage;
 use dashr_sdk::message::{Block, Message, source};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Header, NewSession};
-use dashr_sdk::user::Notice;
+use dashr_sdk::user::{Notice, Submitting};
 use dashr_sdk::{Latch, Mount};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell, RwLock, watch};
@@ -22,7 +22,7 @@ use crate::questions::Questions;
 use crate::relay::{self, Relay};
 use crate::settings::Settings;
 use crate::socket::{self, Listener};
-use crate::{Launch, Options, stored};
+use crate::{Launch, Options, setup, stored};
 
 pub struct Host {
     pub(crate) launch: Launch,
@@ -66,6 +66,7 @@ impl Host {
     pub async fn new(mut options: Options) -> Result<Arc<Self>> {
         let asked_in = options.paths.workspace.clone();
         let (resumed, logged_settings) = stored::adopt(&mut options).await?.unzip();
+        options.choice.fix_trust(&options.paths);
         if let Some(Header { id, .. }) = &resumed
             && socket::connect(&options.paths.home, id).await.is_ok_and(|live| live.is_some())
         {
@@ -120,7 +121,12 @@ impl Host {
         self.keep_state_fresh().await?;
 
         let plan = self.launch.mount(&options.choice).await?;
-        for warning in plan.warnings() {
+        let survey = setup::survey(&options.paths);
+        let untrusted = setup::untrusted(&survey, &options.choice.trust(&options.paths));
+        let untrusted = untrusted.map(|text| format!("{text}. {}.", setup::HOW_TO_TRUST));
+        for warning in
+            plan.warnings().iter().chain(&untrusted).chain(&setup::unused(&survey, &plan))
+        {
             ctx.emit(Notice::warning(warning)).await;
         }
         let servers =
@@ -198,12 +204,14 @@ impl Host {
 
     /// Runs a slash command, or else sends the text as a message.
     pub(crate) async fn send(self: &Arc<Self>, input: Input, cancel: Cancel) -> Result<Sent> {
-        if let Some(commanded) = self.command(&input, cancel).await? {
+        if let Some(commanded) = self.command(&input, cancel.clone()).await? {
             return Ok(Sent::Command(Box::new(commanded)));
         }
         let _steady = self.rearranging.read().await;
         let (agents, root) = (self.agents().await?, self.root()?);
         let to = agents.state(input.agent.as_ref().unwrap_or(&root.id)).await?;
+        let submitting = Submitting::new(to.agent.clone(), &input.text).with_cancel(cancel);
+        self.launch.ctx.within(&to.agent.scope).parallel(submitting).await?;
         let mut message = Message::user(source::USER, input.text);
         if !input.images.is_empty() && !to.model.vision {
             let text = format!("{} cannot see pictures, and is only told of them", to.model.id());

@@ -22,6 +22,7 @@ pub struct Launch {
     pub paths: Paths,
     pub registry: Registry,
     tree: Tree,
+    launcher: Arc<Launcher>,
     /// Stops the root agent.
     agent: Mutex<Option<Effect>>,
 }
@@ -38,7 +39,8 @@ impl Launch {
             }
         });
         let ctx = registry.root();
-        ctx.provide::<dyn Host>(Arc::new(Launcher(paths.clone()))).await?;
+        let launcher = Arc::new(Launcher::new(paths.clone()));
+        ctx.provide::<dyn Host>(launcher.clone()).await?;
         ctx.provide(user).await?;
         let emitter = ctx.clone();
         ctx.spawn("faults", async move {
@@ -48,7 +50,14 @@ impl Launch {
             Ok(())
         })
         .await?;
-        Ok(Self { ctx, paths, tree: Tree::new(&registry), registry, agent: Mutex::default() })
+        Ok(Self {
+            ctx,
+            paths,
+            tree: Tree::new(&registry),
+            registry,
+            launcher,
+            agent: Mutex::default(),
+        })
     }
 
     /// A launch with nobody to ask.
@@ -59,7 +68,10 @@ impl Launch {
     /// Mounts a preset. A second call changes only the rows that differ, and should come between
     /// `stop_agent` and `start_agent`.
     pub async fn mount(&self, choice: &Choice) -> Result<Plan> {
+        let mut choice = choice.clone();
+        choice.fix_trust(&self.paths);
         let plan = choice.plan(&self.paths).await?;
+        *self.launcher.lent_trust.lock() = choice.lent_trust;
         self.apply(&plan).await?;
         Ok(plan)
     }
@@ -71,7 +83,7 @@ impl Launch {
 
     /// Mounts just the rows behind some services.
     pub async fn mount_only(&self, choice: &Choice, services: &[&str]) -> Result<()> {
-        let plan = dashr_distro::plan(&self.paths, &choice.selection()?).await?;
+        let plan = dashr_distro::plan(&self.paths, &choice.selection(&self.paths)?).await?;
         self.tree.reconcile(plan.only(services)).await
     }
 

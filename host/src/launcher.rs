@@ -2,17 +2,30 @@
 
 use std::path::PathBuf;
 
-use dashr_sdk::host::{Host, Paths};
+use dashr_conventions::Places;
+use dashr_conventions::trust::Stored;
+use dashr_sdk::host::{Host, Paths, Trust};
 use dashr_sdk::prelude::*;
 use dashr_sdk::user::{Question, User};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use parking_lot::Mutex;
 
 use crate::usage;
 
 /// Enough for a log, a socket and a kernel's pipes for each of several hundred agents.
 const OPEN_FILES: u64 = 16_384;
 
-pub struct Launcher(pub Paths);
+pub struct Launcher {
+    paths: Paths,
+    /// What is trusted for this run, in place of what is stored.
+    pub(crate) lent_trust: Mutex<Option<Trust>>,
+}
+
+impl Launcher {
+    pub fn new(paths: Paths) -> Self {
+        Self { paths, lent_trust: Mutex::default() }
+    }
+}
 
 /// The user of a headless run.
 pub struct Nobody;
@@ -56,14 +69,19 @@ pub fn raise_file_limit() {
 #[async_trait]
 impl Host for Launcher {
     async fn paths(&self) -> Result<Paths> {
-        Ok(self.0.clone())
+        Ok(self.paths.clone())
     }
 
     async fn key(&self, provider: &str, variable: &str) -> Result<Option<String>> {
         match std::env::var(variable).unwrap_or_default().trim() {
-            "" => dashr_distro::credentials::stored_key(&self.0.home, provider),
+            "" => dashr_distro::credentials::stored_key(&self.paths.home, provider),
             key => Ok(Some(key.to_owned())),
         }
+    }
+
+    async fn trust(&self) -> Result<Trust> {
+        let lent = self.lent_trust.lock().clone();
+        Ok(lent.unwrap_or_else(|| Stored::read(&Places::new(&self.paths)).trust))
     }
 }
 

@@ -26,6 +26,7 @@ mod questions;
 mod relay;
 mod requests;
 mod settings;
+pub mod setup;
 mod socket;
 mod state;
 pub mod stored;

@@ -43,7 +43,7 @@ fn dependency_faults(metadata: &Metadata) -> Vec<String> {
             "dashr-wire" | "dashr-macros" => Some(&[]),
             "dashr-registry" => Some(&["dashr-wire", "dashr-macros"]),
             _ if package.manifest_path.starts_with(metadata.workspace_root.join("plugins")) => {
-                Some(&["dashr-sdk", "dashr-walk"])
+                Some(&["dashr-sdk", "dashr-walk", "dashr-conventions", "dashr-sign-in"])
             }
             _ => None,
         }

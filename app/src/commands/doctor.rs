@@ -3,6 +3,7 @@
 mod keys;
 mod model;
 mod sandbox;
+mod setup;
 
 use std::num::NonZeroU64;
 use std::process::ExitCode;
@@ -115,7 +116,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 /// Everything but a conversation with the model.
 async fn machine(paths: &Paths, flags: Flags) -> Result<Vec<Check>> {
     let mut checks = vec![folder("DASHR_HOME", &paths.home), folder("DASHR_CACHE", &paths.cache)];
-    let plan = dashr_distro::plan(paths, &flags.choice()?.selection()?).await;
+    let plan = dashr_distro::plan(paths, &flags.choice()?.selection(paths)?).await;
     checks.push(match &plan {
         Ok(plan) => {
             Check::ok("preset", format!("{}, with {} rows", plan.name(), plan.rows().len()))
@@ -123,6 +124,7 @@ async fn machine(paths: &Paths, flags: Flags) -> Result<Vec<Check>> {
         Err(error) => Check::error("preset", error),
     });
     checks.extend(plugins(&paths.home));
+    checks.extend(setup::checks(paths, &flags.choice()?, plan.as_ref().ok()));
     // A broken preset should not hide the rest, so the shipped default stands in for it.
     let flags =
         if plan.is_ok() { flags } else { Flags { preset: Some("rlm".into()), ..Flags::default() } };

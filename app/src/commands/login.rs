@@ -154,7 +154,7 @@ pub fn browser(
     Browser::new(open, pasted).with_is_elsewhere(is_elsewhere)
 }
 
-fn terminal_browser(is_remote: bool) -> Browser {
+pub fn terminal_browser(is_remote: bool) -> Browser {
     let say = Callback::new(|text: String| async move {
         diagnostics::line(text);
         Ok(())

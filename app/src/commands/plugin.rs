@@ -163,7 +163,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         }
         Command::Describe { library } => install::describe(&library).await?,
         Command::Trial { scratch } => {
-            trial(Arc::new(Launcher(paths)), Arc::new(Nobody), &scratch).await?;
+            trial(Arc::new(Launcher::new(paths)), Arc::new(Nobody), &scratch).await?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -96,7 +96,7 @@ impl Chosen {
     async fn plan(self, paths: &Paths) -> Result<Plan> {
         let flags =
             Flags { preset: self.preset, set: self.set, locked: self.locked, ..Flags::default() };
-        Ok(dashr_distro::plan(paths, &flags.choice()?.selection()?).await?)
+        Ok(dashr_distro::plan(paths, &flags.choice()?.selection(paths)?).await?)
     }
 }
 

@@ -106,8 +106,8 @@ async fn prepare(args: &Args, store: &Launch) -> Result<(Vec<Recording>, Scratch
 
 /// The session's preset, with every model replaced and nothing writable outside the copy.
 async fn plan(paths: &Paths, flags: &Flags, header: &Header) -> Result<Plan> {
-    let mut selection =
-        dashr_host::Choice { recorded: header.preset.clone(), ..flags.choice()? }.selection()?;
+    let mut selection = dashr_host::Choice { recorded: header.preset.clone(), ..flags.choice()? }
+        .selection(paths)?;
     let asked = dashr_distro::plan(paths, &selection).await?;
     let mut set =
         |row: &str, key, value| selection.overrides.push(Override::flag("replay", row, key, value));
@@ -116,6 +116,10 @@ async fn plan(paths: &Paths, flags: &Flags, header: &Header) -> Result<Plan> {
         if row.plugin == "llm" || config["model"].is_string() && row.source == dashr_distro::BUNDLED
         {
             set(&row.id, "model", json!(player::MODEL));
+        }
+        // The user's own hooks run outside the sandbox, and may tell others of a session.
+        if row.plugin == "hooks" {
+            set(&row.id, "settings", json!(false));
         }
         if row.plugin == "sandbox" {
             set(&row.id, "add_dirs", json!([]));

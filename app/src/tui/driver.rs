@@ -1,5 +1,6 @@
 //! Carries out the person's orders, as a client of the session in front.
 
+mod trust;
 mod welcome;
 
 use std::collections::HashMap;
@@ -93,6 +94,9 @@ impl Driver {
                 return Ok(Err(Ending::Parted(String::new())));
             };
             flags.resume = Some(id);
+        }
+        if !flags.trust_workspace {
+            trust::ask(paths, ui).await?;
         }
         loop {
             let options = Options { is_attended: true, ..flags.options(paths.clone())? };

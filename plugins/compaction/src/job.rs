@@ -1,7 +1,7 @@
 //! One compaction: prune large results, or summarise all but the tail.
 
 use dashr_sdk::agents::Agent;
-use dashr_sdk::compaction::{Compacted, Pruned, Pruning, SOURCE, Summarised};
+use dashr_sdk::compaction::{Compacted, Compacting, Pruned, Pruning, SOURCE, Summarised};
 use dashr_sdk::kernels::Kernels;
 use dashr_sdk::llm::{Model, Purpose, Request, Usage};
 use dashr_sdk::message::{Block, Message};
@@ -124,6 +124,8 @@ impl Job<'_> {
             return Ok(());
         }
 
+        let compacting = Compacting::new(self.agent.clone(), reason.name());
+        self.ctx().parallel(compacting.with_cancel(self.cancel.clone())).await?;
         self.ctx().emit(Notice::new("Summarising the older context…")).await;
         let replaced = meter::sum(span.iter().filter(|node| Some(node.seq) != request_seq));
         let target = (replaced / 4).min(limits.trigger.saturating_sub(reading.fixed) / 6);

@@ -1,5 +1,6 @@
 //! The Continual Harness: notes, memories, skills and subagent specs.
 
+mod approval;
 mod context;
 mod draft;
 mod journal;
@@ -21,6 +22,14 @@ use crate::service::Stores;
 
 const ORDER: i32 = 50;
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    /// Whether a confined agent needs approval to change the global scope. It does in a read-only
+    /// sandbox anyway.
+    approve_global: bool,
+}
+
 /// Keeps notes, memories, skills and subagent specs that the agent can edit, and their history.
 #[plugin(
     name = "harness",
@@ -28,9 +37,9 @@ const ORDER: i32 = 50;
     provide = [Harness],
     smoke = include_str!("../smoke.yml"),
 )]
-async fn harness(ctx: Context) -> Result<()> {
+async fn harness(ctx: Context, config: Config) -> Result<()> {
     let ctx = ctx.ordered(ORDER);
-    let stores = Stores::start(&ctx).await?;
+    let stores = Stores::start(&ctx, config.approve_global).await?;
     tools::register(&ctx, &stores).await?;
     refine::register(&ctx, &stores).await?;
     context::register(&ctx, &stores).await?;

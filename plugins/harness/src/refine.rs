@@ -111,14 +111,15 @@ async fn refine(
     }
     let preamble = Preamble::new().with_system(include_str!("refine/prompt.md"));
     let message = Message::user("refine", review.question(&instructions));
-    let request = Request::new(agent, Purpose::Refine, model, preamble, vec![message.into()]);
+    let request =
+        Request::new(agent.clone(), Purpose::Refine, model, preamble, vec![message.into()]);
     let reply = llm.generate(request, cancel).await?;
     if reply.is_cut {
         return Err(Code::Failed.error(
             "the review was cut off by the output limit, so nothing was changed; ask for fewer edits",
         ));
     }
-    review.apply(&view, proposals(&reply.message.text())?).await
+    review.apply(&view, &agent, proposals(&reply.message.text())?).await
 }
 
 /// The edits in a reply, which may have prose or a code fence around its JSON.
@@ -174,8 +175,15 @@ impl Review {
     }
 
     /// Judges each proposal alone, and writes those that pass as one change.
-    async fn apply(&self, view: &View, proposals: Vec<Value>) -> Result<Refined> {
-        let proposals: Vec<_> = proposals.iter().map(|it| self.check(view, it)).collect();
+    async fn apply(&self, view: &View, agent: &Agent, proposed: Vec<Value>) -> Result<Refined> {
+        let mut proposals: Vec<_> = proposed.iter().map(|it| self.check(view, it)).collect();
+        for (proposal, written) in proposals.iter_mut().zip(&proposed).take(MAX_EDITS) {
+            if matches!(proposal, Ok((Reach::Global, _)))
+                && let Err(refusal) = view.approve_global(agent, written, Cancel::new()).await
+            {
+                *proposal = Err(refusal);
+            }
+        }
         let scopes: Vec<_> = proposals.iter().flatten().map(|(scope, _)| scope.clone()).collect();
         let mut drafts = view.drafts(&scopes).await?;
         let mut rejected = Vec::new();

@@ -24,11 +24,12 @@ pub struct Stores {
     global: Arc<Store>,
     /// The store of each running agent's root session.
     of_agent: Mutex<HashMap<String, Arc<Store>>>,
+    guards_global: bool,
 }
 
 impl Stores {
     /// Touches no store, so it costs a start nothing.
-    pub async fn start(ctx: &Context) -> Result<Arc<Self>> {
+    pub async fn start(ctx: &Context, guards_global: bool) -> Result<Arc<Self>> {
         let paths = ctx.service::<dyn Host>().await?.paths().await?;
         let folder = paths.home.join("harness");
         let project = folder.join("projects").join(project_file(&paths.workspace));
@@ -38,6 +39,7 @@ impl Stores {
             project: Store::new(ctx, Reach::Project, project),
             global: Store::new(ctx, Reach::Global, folder.join("global.jsonl")),
             of_agent: Mutex::default(),
+            guards_global,
         });
         ctx.on(this.clone(), Self::adopt).await?;
         Ok(this)
@@ -100,7 +102,12 @@ impl Stores {
 
     fn view_with(&self, session: Option<Arc<Store>>, agent: Option<String>) -> View {
         let stores = session.into_iter().chain([self.project.clone(), self.global.clone()]);
-        View { ctx: self.ctx.clone(), stores: stores.collect(), agent }
+        View {
+            ctx: self.ctx.clone(),
+            stores: stores.collect(),
+            agent,
+            guards_global: self.guards_global,
+        }
     }
 }
 

@@ -137,7 +137,7 @@ async fn harness(stores: Arc<Stores>, args: HarnessArgs, call: Call) -> Result<A
         Action::Create => {
             let (kind, content) = (needed("kind", args.kind)?, needed("content", content)?);
             let store = view.store(&args.scope.unwrap_or(Reach::Session))?;
-            view.edit(store, &call.name, |draft| draft.create(kind, title, content)).await?
+            view.edit(store, &call, |draft| draft.create(kind, title, content)).await?
         }
         Action::Get => {
             let id = id?;
@@ -157,11 +157,11 @@ async fn harness(stores: Arc<Stores>, args: HarnessArgs, call: Call) -> Result<A
                 }
                 draft.update(id, title, content)
             };
-            view.edit(view.store_of(id)?, &call.name, update).await?
+            view.edit(view.store_of(id)?, &call, update).await?
         }
         Action::Delete => {
             let id = id?;
-            view.edit(view.store_of(id)?, &call.name, |draft| draft.delete(id)).await?
+            view.edit(view.store_of(id)?, &call, |draft| draft.delete(id)).await?
         }
     };
     Ok(Answer::One { entry })
@@ -170,7 +170,7 @@ async fn harness(stores: Arc<Stores>, args: HarnessArgs, call: Call) -> Result<A
 async fn add(stores: Arc<Stores>, args: AddArgs, call: Call) -> Result<One> {
     let view = stores.view(&call.agent).await?;
     let store = view.store(&args.scope.unwrap_or(Reach::Project))?;
-    let added = view.edit(store, &call.name, |it| it.create(Kind::Memory, None, &args.content));
+    let added = view.edit(store, &call, |it| it.create(Kind::Memory, None, &args.content));
     Ok(One { entry: added.await? })
 }
 
@@ -193,7 +193,7 @@ async fn list(stores: Arc<Stores>, _: ListArgs, call: Call) -> Result<Many> {
 async fn flush(stores: Arc<Stores>, args: FlushArgs, call: Call) -> Result<Flushed> {
     let view = stores.view(&call.agent).await?;
     let store = view.store(&args.scope.unwrap_or(Reach::Project))?;
-    let flushed = view.edit(store, &call.name, |draft| {
+    let flushed = view.edit(store, &call, |draft| {
         let ids: Vec<_> = draft.entries(&Kind::Memory).map(|entry| entry.id.clone()).collect();
         ids.iter().try_for_each(|id| draft.delete(id).map(drop))?;
         Ok(Flushed { removed: ids.len() })

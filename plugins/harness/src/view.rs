@@ -8,6 +8,7 @@ use dashr_sdk::harness::{Change, Entry, Kind, Reach};
 use dashr_sdk::prelude::*;
 use dashr_sdk::search::rank;
 use dashr_sdk::text::{clip, headline, inert};
+use dashr_sdk::tools::Call;
 use dashr_sdk::user::Notice;
 
 use crate::draft::{self, Draft};
@@ -21,6 +22,8 @@ pub struct View {
     /// From the narrowest scope to the widest, which is also the order in which they are locked.
     pub stores: Vec<Arc<Store>>,
     pub agent: Option<String>,
+    /// Whether a change to the global scope needs approval in `workspace-write` too.
+    pub guards_global: bool,
 }
 
 impl View {
@@ -68,12 +71,15 @@ impl View {
     pub async fn edit<T>(
         &self,
         store: &Store,
-        cause: &str,
+        call: &Call,
         edit: impl FnOnce(&mut Draft) -> Result<T>,
     ) -> Result<T> {
+        if store.scope == Reach::Global {
+            self.approve_global(&call.agent, &call.arguments, call.cancel.clone()).await?;
+        }
         let mut draft = Draft::open(store).await?;
         let outcome = edit(&mut draft)?;
-        self.commit(vec![draft], cause).await?;
+        self.commit(vec![draft], &call.name).await?;
         Ok(outcome)
     }
 

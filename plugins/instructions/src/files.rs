@@ -3,9 +3,38 @@
 use std::io::Read;
 use std::time::SystemTime;
 
+use dashr_conventions::{Variables, substitute};
+pub use dashr_conventions::{project_folders, user_home};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Access, Sandbox};
 use dashr_sdk::text;
+
+const MAX_FILE_BYTES: usize = 1 << 20;
+
+/// Files and folders of one kind, nearest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Source {
+    pub roots: Vec<Utf8PathBuf>,
+    /// What goes before the name of each thing in them, such as a pack's `NAME:`.
+    pub prefix: String,
+    pub variables: Variables,
+}
+
+impl Source {
+    pub fn of(roots: Vec<Utf8PathBuf>) -> Self {
+        Self { roots, ..Self::default() }
+    }
+
+    /// The whole of one of its files, with its variables replaced.
+    pub async fn read(&self, ctx: &Context, path: &Utf8Path) -> Result<String> {
+        match read(ctx, path, MAX_FILE_BYTES).await? {
+            Text { is_cut: true, .. } => {
+                Err(Code::TooLarge.error("it is over 1 MiB; move the bulk to other files"))
+            }
+            Text { text, .. } => Ok(substitute(&text, &self.variables)),
+        }
+    }
+}
 
 /// What changes when a file or a folder does.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,19 +62,6 @@ impl From<&std::fs::Metadata> for Stamp {
     fn from(metadata: &std::fs::Metadata) -> Self {
         Self { modified: metadata.modified().ok(), length: metadata.len() }
     }
-}
-
-/// The folders from the root of the repository down to the workspace, or the workspace alone.
-pub fn project_folders(workspace: &Utf8Path) -> Vec<Utf8PathBuf> {
-    let depth = workspace.ancestors().position(|folder| folder.join(".git").exists());
-    let mut folders: Vec<_> =
-        workspace.ancestors().take(depth.unwrap_or(0) + 1).map(Utf8PathBuf::from).collect();
-    folders.reverse();
-    folders
-}
-
-pub fn user_home() -> Option<Utf8PathBuf> {
-    std::env::home_dir().and_then(|home| Utf8PathBuf::try_from(home).ok())
 }
 
 /// The first of these spellings that is a regular file in a folder.

@@ -7,6 +7,7 @@ mod menu;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
+use dashr_conventions::commands::SKILL_PARENTS;
 use dashr_sdk::agents::Agent;
 use dashr_sdk::agents::events::{Started, TurnStarted};
 use dashr_sdk::harness::{self, Harness, Kind};
@@ -21,10 +22,9 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use self::library::{Library, Skill};
 use crate::commands::{Published, Template};
-use crate::files;
+use crate::files::{self, Source};
 
 const ORDER: i32 = 60;
-const FOLDERS: [&str; 3] = [".agents/skills", ".dsh/skills", ".claude/skills"];
 const MAX_FOUND: usize = 10;
 
 const SKILL: &str = "Reads a skill's instructions.
@@ -81,6 +81,29 @@ struct Listed {
     description: String,
 }
 
+/// Lets a pack bring skills.
+#[dashr_sdk::service("skill-sources")]
+pub trait SkillSources {
+    /// Adds a source, after the others, until `ctx` is disposed.
+    async fn add(&self, ctx: &Context, source: Source) -> Result<Effect>;
+}
+
+struct Sources(Arc<Skills>);
+
+#[async_trait]
+impl SkillSources for Sources {
+    async fn add(&self, ctx: &Context, source: Source) -> Result<Effect> {
+        let (skills, prefix) = (self.0.clone(), source.prefix.clone());
+        skills.offered.lock().await.library.change_sources(|sources| sources.push(source));
+        let remove = async move {
+            let library = &mut skills.offered.lock().await.library;
+            library.change_sources(|sources| sources.retain(|it| it.prefix != prefix));
+            Ok(())
+        };
+        ctx.defer("skills", remove).await
+    }
+}
+
 struct Skills {
     ctx: Context,
     menu_bytes: usize,
@@ -96,10 +119,10 @@ struct Offered {
 }
 
 /// Offers the skills of the project and the user, in the Agent Skills format.
-#[plugin(name = "skills", inject = [Host, Prompt, Tools], smoke = include_str!("../smoke/skills.yml"))]
+#[plugin(name = "skills", inject = [Host, Prompt, Tools], provide = [SkillSources], smoke = include_str!("../smoke/skills.yml"))]
 async fn skills(ctx: Context, config: Config) -> Result<()> {
     let ctx = ctx.ordered(ORDER);
-    let library = Library::new(roots(&ctx, &config).await?);
+    let library = Library::new(Source::of(roots(&ctx, &config).await?));
     let offered = Offered {
         library,
         menu: String::new(),
@@ -129,6 +152,7 @@ async fn skills(ctx: Context, config: Config) -> Result<()> {
     });
     ctx.service::<dyn Prompt>().await?.fact(&ctx, Fact::new("skills", menu)).await?;
     ctx.on(this.clone(), |this, it: Started| async move { this.publish(&it.agent).await }).await?;
+    ctx.provide::<dyn SkillSources>(Arc::new(Sources(this.clone()))).await?;
     // The person may have edited a skill since their last request.
     ctx.on(this, |this, it: TurnStarted| async move { this.publish(&it.agent).await }).await?;
     Ok(())
@@ -137,7 +161,7 @@ async fn skills(ctx: Context, config: Config) -> Result<()> {
 /// The folders that hold skills, nearest first.
 async fn roots(ctx: &Context, config: &Config) -> Result<Vec<Utf8PathBuf>> {
     let paths = ctx.service::<dyn Host>().await?.paths().await?;
-    let within = |folder: Utf8PathBuf| FOLDERS.map(|name| folder.join(name));
+    let within = |folder: Utf8PathBuf| SKILL_PARENTS.map(|it| folder.join(it).join("skills"));
     let user = files::user_home();
     let mut roots: Vec<_> =
         files::project_folders(&paths.workspace).into_iter().rev().flat_map(within).collect();
@@ -195,7 +219,8 @@ impl Skills {
             let path = skill.path.clone()?;
             let body = format!("Follow the skill {}, from {path}:\n\n{}", skill.name, skill.body);
             let (name, description) = (skill.name.clone(), skill.description.clone());
-            Some(Template { name, description, hint: String::new(), body, path: Some(path) })
+            let (hint, allowed) = (String::new(), skill.allowed.clone());
+            Some(Template { name, description, hint, body, allowed, path: Some(path) })
         };
         let templates = library.skills.iter().chain(&library.for_people).filter_map(template);
         commands.update(&self.ctx, agent, templates.collect()).await

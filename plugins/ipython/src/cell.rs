@@ -135,6 +135,10 @@ impl AgentKernel {
             if let Some(help) = kernel.calls.new_help(pool.help.visible(&agent.scope)) {
                 changes["help"] = help;
             }
+            if let Some(template) = kernel.template() {
+                changes["guard"] =
+                    json!(kernel.guard.address(&pool.ctx, agent, &template.scratch).await?);
+            }
             kernel.execute(&cell.code, json!({ "dashr": changes })).await
         };
         let death = || if kernel.is_lost() { LOST } else { DIED };

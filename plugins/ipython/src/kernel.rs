@@ -16,6 +16,7 @@ use tokio::net::UnixStream;
 use uuid::Uuid;
 
 use crate::calls::Calls;
+use crate::guard::Guard;
 use crate::jupyter::Shell;
 use crate::keepsake::Keepsake;
 use crate::link::{self, Frames, Link};
@@ -38,6 +39,7 @@ pub struct Kernel {
     pub experience: Mutex<Experience>,
     /// Its variables since its last cell, ready for the undoing of the next.
     pub keepsake: Mutex<Option<Keepsake>>,
+    pub guard: Guard,
     _tasks: CancelGuard,
 }
 
@@ -117,8 +119,8 @@ impl Kernel {
         let ((link, serving), tasks) = (Link::new(frames, calls.clone()), Cancel::new());
         spawn_until(&tasks, serving);
         spawn_until(&tasks, output.clone().pump());
-        let ((experience, keepsake), _tasks) = (Default::default(), tasks.guard());
-        Arc::new(Self { link, calls, output, home, process, experience, keepsake, _tasks })
+        let ((experience, keepsake, guard), _tasks) = (Default::default(), tasks.guard());
+        Arc::new(Self { link, calls, output, home, process, experience, keepsake, guard, _tasks })
     }
 
     /// Runs code, and returns the content of its reply. This may never end if the kernel dies.

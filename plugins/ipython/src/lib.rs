@@ -14,6 +14,7 @@ mod calls;
 mod cell;
 mod changes;
 mod environment;
+mod guard;
 mod images;
 mod inheritance;
 mod installer;

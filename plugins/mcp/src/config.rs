@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use dashr_sdk::credentials::is_secret_name;
+use dashr_sdk::credentials::{Account, is_secret_name};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::Process;
 use reqwest::Url;
-use reqwest::header::{HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -17,8 +17,12 @@ pub struct Config {
     args: Vec<Scalar>,
     /// Variables to set for it.
     env: BTreeMap<String, Scalar>,
-    /// The address of a server on streamable HTTP.
+    /// Where it starts, if not in the workspace.
+    cwd: Option<String>,
+    /// The address of a server on HTTP.
     url: Option<String>,
+    /// Whether that speaks the older SSE transport, and not streamable HTTP.
+    sse: bool,
     /// Headers to send to it.
     headers: BTreeMap<String, Scalar>,
     /// The most seconds that a call takes.
@@ -41,7 +45,19 @@ enum Scalar {
 /// Where a server is.
 pub enum Endpoint {
     Stdio(Process),
-    Http { url: Url, headers: HashMap<HeaderName, HeaderValue> },
+    Http { url: Url, headers: HashMap<HeaderName, HeaderValue>, is_sse: bool },
+}
+
+impl Endpoint {
+    /// What a sign-in to it is kept under, unless it has a key of its own or needs none.
+    pub fn account(&self) -> Option<Account> {
+        match self {
+            Self::Http { url, headers, .. } if !headers.contains_key(&AUTHORIZATION) => {
+                Some(crate::account(url))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Default for Config {
@@ -50,7 +66,9 @@ impl Default for Config {
             command: None,
             args: Vec::new(),
             env: BTreeMap::new(),
+            cwd: None,
             url: None,
+            sse: false,
             headers: BTreeMap::new(),
             timeout: 120,
             start_timeout: 60,
@@ -77,7 +95,8 @@ impl Config {
                 let env = self.env.iter().map(|(name, value)| (name.clone(), value.text()));
                 let process = Process::new(command)
                     .with_args(self.args.iter().map(Scalar::text).collect())
-                    .with_env(env.collect());
+                    .with_env(env.collect())
+                    .with_cwd(self.cwd.clone().map(Utf8PathBuf::from));
                 Ok(Endpoint::Stdio(process.with_unconfined(true)))
             }
             (None, Some(url)) if self.args.is_empty() && self.env.is_empty() => {
@@ -85,7 +104,11 @@ impl Config {
                 let url =
                     url.ok_or_else(|| wrong("`url` must be an http:// or https:// address"))?;
                 let headers = self.headers.iter().map(|(name, value)| header(name, value));
-                Ok(Endpoint::Http { url, headers: headers.collect::<Result<_>>()? })
+                Ok(Endpoint::Http {
+                    url,
+                    headers: headers.collect::<Result<_>>()?,
+                    is_sse: self.sse,
+                })
             }
             _ => Err(wrong("give either `command` with `args` and `env`, or `url` with `headers`")),
         }

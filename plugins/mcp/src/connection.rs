@@ -4,25 +4,28 @@ use std::collections::VecDeque;
 use std::process::Stdio;
 use std::time::Duration;
 
+use dashr_conventions::{Places, trust};
 use dashr_sdk::Latch;
+use dashr_sdk::host::Host;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::Sandbox;
+use dashr_sdk::sandbox::{Process, Sandbox};
 use dashr_sdk::text::{clip, inert};
 use parking_lot::Mutex;
-use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
-    RunningService,
-};
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use rmcp::RoleClient;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, Peer, RoleClient};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr};
-use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use crate::client::Client;
 use crate::config::Endpoint;
+use crate::sse::Events;
+
+pub type Service = Arc<RunningService<RoleClient, Arc<Client>>>;
 
 /// How long a server gets to end by itself, once its input is closed.
 const FAREWELL: Duration = Duration::from_millis(500);
@@ -30,7 +33,9 @@ const STDERR_BYTES: usize = 1_000;
 
 /// Dropping it kills the server's process.
 pub struct Connection {
-    service: RunningService<RoleClient, Client>,
+    service: Service,
+    /// The token of a sign-in that it was opened with.
+    pub token: Option<String>,
     child: Option<Child>,
     stderr: Stderr,
 }
@@ -42,22 +47,23 @@ pub struct Stderr {
     ended: Latch,
 }
 
-struct Client {
-    list_changed: Arc<Notify>,
-}
-
 impl Connection {
+    /// A server that wants a sign-in, or another, gives `UNAUTHORIZED`.
     pub async fn open(
         ctx: &Context,
         endpoint: &Endpoint,
-        list_changed: Arc<Notify>,
+        client: &Arc<Client>,
+        token: Option<&str>,
     ) -> Result<Self> {
         // The handshake goes first, as some older servers answer no probe, or die of one.
-        let attempt = |mode| Self::attempt(ctx, endpoint, list_changed.clone(), mode);
+        let attempt = |mode| Self::attempt(ctx, endpoint, client.clone(), token, mode);
         let (refusal, stderr) = match attempt(ClientLifecycleMode::Initialize).await? {
             Ok(connection) => return Ok(connection),
             Err(failure) => failure,
         };
+        if refusal.is_authorization_required() {
+            return Err(unauthorized());
+        }
         if is_refusal(endpoint, &refusal) {
             let preferred_versions = vec![ProtocolVersion::LATEST];
             if let Ok(it) = attempt(ClientLifecycleMode::Discover { preferred_versions }).await? {
@@ -70,12 +76,14 @@ impl Connection {
     async fn attempt(
         ctx: &Context,
         endpoint: &Endpoint,
-        list_changed: Arc<Notify>,
+        client: Arc<Client>,
+        token: Option<&str>,
         mode: ClientLifecycleMode,
     ) -> Result<Result<Self, (ClientInitializeError, Stderr)>> {
-        let (client, stderr) = (Client { list_changed }, Stderr::default());
+        let stderr = Stderr::default();
         let (service, child) = match endpoint {
             Endpoint::Stdio(process) => {
+                check_scripts(ctx, process).await?;
                 let wrapped = ctx.service::<dyn Sandbox>().await?.wrap(process.clone()).await?;
                 let mut command = tokio::process::Command::from(wrapped.command());
                 command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -91,17 +99,39 @@ impl Connection {
                 tokio::spawn(stderr.clone().drain(errors));
                 (client.serve_with_lifecycle((output, input), mode).await, Some(child))
             }
-            Endpoint::Http { url, headers } => {
+            Endpoint::Http { url, headers, is_sse } => {
                 stderr.ended.set();
-                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .custom_headers(headers.clone());
-                let transport =
-                    StreamableHttpClientTransport::with_client(http(url).await?, config);
-                (client.serve_with_lifecycle(transport, mode).await, None)
+                let (http, mut headers) = (http(url).await?, headers.clone());
+                let bearer =
+                    token.and_then(|it| HeaderValue::try_from(format!("Bearer {it}")).ok());
+                headers.extend(bearer.map(|mut bearer| {
+                    bearer.set_sensitive(true);
+                    (AUTHORIZATION, bearer)
+                }));
+                if *is_sse {
+                    let events = Events::open(http, url, headers.into_iter().collect()).await;
+                    let events = events.map_err(|error| match error.kind() {
+                        std::io::ErrorKind::PermissionDenied => unauthorized(),
+                        _ => Code::Unavailable.error(error.to_string()),
+                    })?;
+                    (client.serve_with_lifecycle(events, mode).await, None)
+                } else {
+                    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+                    let transport = StreamableHttpClientTransport::with_client(
+                        http,
+                        config.custom_headers(headers),
+                    );
+                    (client.serve_with_lifecycle(transport, mode).await, None)
+                }
             }
         };
         Ok(match service {
-            Ok(service) => Ok(Self { service, child, stderr }),
+            Ok(service) => Ok(Self {
+                service: Arc::new(service),
+                token: token.map(String::from),
+                child,
+                stderr,
+            }),
             Err(error) => Err((error, stderr)),
         })
     }
@@ -111,13 +141,16 @@ impl Connection {
     }
 
     /// What a request needs, so that requests can overlap.
-    pub fn line(&self) -> (Peer<RoleClient>, Stderr) {
-        (self.service.peer().clone(), self.stderr.clone())
+    pub fn line(&self) -> (Service, Stderr) {
+        (self.service.clone(), self.stderr.clone())
     }
 
     /// Ends it politely: a server may have work to save, or a session to free.
     pub async fn close(mut self) {
-        drop(self.service.close_with_timeout(FAREWELL).await);
+        match Arc::get_mut(&mut self.service) {
+            Some(service) => drop(service.close_with_timeout(FAREWELL).await),
+            None => self.service.cancellation_token().cancel(),
+        }
         if let Some(child) = &mut self.child
             && timeout(FAREWELL, child.wait()).await.is_err()
         {
@@ -162,17 +195,16 @@ impl Stderr {
     }
 }
 
-impl ClientHandler for Client {
-    fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::default();
-        info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        info.client_info = Implementation::new("dashr", env!("CARGO_PKG_VERSION"));
-        info
-    }
+fn unauthorized() -> Error {
+    Code::Unauthorized.error("it answered 401 Unauthorized")
+}
 
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.list_changed.notify_one();
-    }
+/// A server is started again when it dies, and by then the agent may have edited its script.
+async fn check_scripts(ctx: &Context, process: &Process) -> Result<()> {
+    let Some(host) = ctx.optional::<dyn Host>().await? else { return Ok(()) };
+    let words = [&process.program].into_iter().chain(&process.args).map(String::as_str);
+    let line = shlex::try_join(words).unwrap_or_default();
+    trust::check(ctx, &Places::new(&host.paths().await?), &line, None).await
 }
 
 /// Whether a server may speak only the protocol that has no handshake. Over HTTP it says so with

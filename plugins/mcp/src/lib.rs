@@ -1,10 +1,15 @@
-//! Tools from MCP servers.
+//! The tools, resources and prompts of MCP servers.
 
+mod client;
 mod config;
 mod connection;
+mod extras;
 mod names;
+mod oauth;
 mod result;
 mod server;
+mod sse;
+mod stored;
 
 use std::time::Duration;
 
@@ -16,6 +21,7 @@ use dashr_sdk::sandbox::Sandbox;
 use dashr_sdk::tools::Tools;
 
 use crate::config::Config;
+pub use crate::oauth::account;
 use crate::server::Server;
 
 const ORDER: i32 = 90;
@@ -23,14 +29,22 @@ const ORDER: i32 = 90;
 /// arrive when they are ready.
 const START_WAIT: Duration = Duration::from_millis(1_600);
 
-/// Offers the tools of one MCP server, on stdio or streamable HTTP.
+/// Offers the tools of one MCP server, on stdio, streamable HTTP or SSE.
 #[plugin(name = "mcp", inject = [Prompt, Sandbox, Tools], smoke = include_str!("../smoke.yml"))]
 async fn mcp(ctx: Context, config: Config) -> Result<()> {
     let ctx = ctx.ordered(ORDER);
-    ctx.whenever::<dyn Credentials, _, _>(config.secrets(), |secrets, ctx, credentials| async move {
-        credentials.conceal(&ctx, secrets).await.map(drop)
-    })
-    .await?;
+    let account = config.endpoint()?.account();
+    let known = (config.secrets(), account);
+    let declare = ctx.whenever::<dyn Credentials, _, _>(
+        known,
+        |(secrets, account), ctx, credentials| async move {
+            if let Some(account) = account {
+                credentials.declare(&ctx, account).await?;
+            }
+            credentials.conceal(&ctx, secrets).await.map(drop)
+        },
+    );
+    declare.await?.rest().await?;
     let server = Server::new(&ctx, config)?;
     let status = Callback::with(server.clone(), |server, _| async move { Ok(server.status()) });
     let fact = Fact::new(format!("mcp:{}", ctx.row()), status);

@@ -59,7 +59,7 @@ async fn attach(ctx: &Context, call: &Call, block: &Value) -> Result<Vec<Image>>
 }
 
 /// A block for a model that called directly, and can do nothing with base64.
-fn describe(block: &Value) -> String {
+pub fn describe(block: &Value) -> String {
     let inner = block.get("resource").unwrap_or(block);
     if let Some(text) = inner["text"].as_str() {
         return text.to_owned();

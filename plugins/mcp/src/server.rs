@@ -3,36 +3,40 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use dashr_sdk::LatchGuard;
+use dashr_sdk::agents::Agent;
+use dashr_sdk::credentials::Credentials;
 use dashr_sdk::prelude::*;
 use dashr_sdk::text::{clip, inert};
 use dashr_sdk::tools::{Call, Output, SideEffect, Spec, Tool, Tools};
 use dashr_sdk::user::Notice;
 use parking_lot::Mutex;
+use rmcp::ServiceError;
 use rmcp::model::{self, CallToolRequestParams};
-use rmcp::{Peer, RoleClient, ServiceError};
-use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use crate::client::Client;
 use crate::config::{Config, Endpoint};
-use crate::connection::{Connection, Stderr};
+use crate::connection::{Connection, Service, Stderr};
+use crate::extras::Extras;
 use crate::{names, result};
 
-const MAX_PAGES: usize = 1_000;
+pub const MAX_PAGES: usize = 1_000;
 const MAX_TOOLS: usize = 2_000;
 const MAX_INSTRUCTIONS_CHARS: usize = 2_000;
 /// A server that announces changes without end is listed no more often than this.
 const LIST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Server {
-    ctx: Context,
+    pub ctx: Context,
     endpoint: Endpoint,
     call_timeout: Duration,
     start_timeout: Duration,
     connection: tokio::sync::Mutex<Option<Connection>>,
-    list_changed: Arc<Notify>,
+    client: Arc<Client>,
     status: Mutex<Option<String>>,
 }
 
@@ -48,7 +52,7 @@ impl Server {
             call_timeout: Duration::from_secs(config.timeout.into()),
             start_timeout: Duration::from_secs(config.start_timeout.into()),
             connection: tokio::sync::Mutex::default(),
-            list_changed: Arc::default(),
+            client: Client::new(ctx),
             status: Mutex::new(Some(starting)),
         }))
     }
@@ -61,6 +65,7 @@ impl Server {
     /// Lists the tools now and at each change. `first_try` is dropped after the first listing.
     pub async fn follow(self: Arc<Self>, first_try: LatchGuard) -> Result<()> {
         let (mut registered, mut first_try) = (Registered::new(), Some(first_try));
+        let mut extras = Extras::default();
         loop {
             if let Err(error) = self.refresh(&mut registered).await {
                 if registered.is_empty() {
@@ -68,10 +73,14 @@ impl Server {
                     *self.status.lock() = Some(text);
                 }
                 self.ctx.emit(Notice::warning(error.message)).await;
+            } else if let Ok((service, _)) = self.known_line().await {
+                let taken = registered.keys().cloned().collect();
+                // Its tools work without these.
+                drop(timeout(self.start_timeout, extras.refresh(&self, &service, taken)).await);
             }
             drop(first_try.take());
             tokio::time::sleep(LIST_PAUSE).await;
-            self.list_changed.notified().await;
+            self.client.list_changed.notified().await;
         }
     }
 
@@ -85,30 +94,65 @@ impl Server {
     }
 
     /// A line to the server, which is started first if it is not running.
-    async fn reach(&self) -> Result<(Peer<RoleClient>, Stderr)> {
-        let mut connection = self.connection.lock().await;
-        if let Some(open) = connection.as_ref().filter(|it| it.is_open()) {
+    async fn reach(&self) -> Result<(Service, Stderr)> {
+        let (mut connection, token) = (self.connection.lock().await, self.token(false).await?);
+        if let Some(open) = connection.as_ref().filter(|it| it.is_open() && it.token == token) {
             return Ok(open.line());
         }
-        let opening = Connection::open(&self.ctx, &self.endpoint, self.list_changed.clone());
-        let opened = timeout(self.start_timeout, opening).await;
+        let opened = timeout(self.start_timeout, self.open(token)).await;
         let opened = opened.unwrap_or_else(|_| Err(silence(self.start_timeout, "start_timeout")));
-        let opened = opened.map_err(|error| self.unavailable("did not start", &error.message))?;
+        let opened = opened.map_err(|error| match error.code {
+            Code::Unauthorized => self.wants_sign_in(&error.message),
+            _ => self.unavailable("did not start", &error.message),
+        })?;
         let line = opened.line();
         // A server that was started again may have other tools.
         if connection.replace(opened).is_some() {
-            self.list_changed.notify_one();
+            self.client.list_changed.notify_one();
         }
         Ok(line)
     }
 
-    async fn list(&self) -> Result<(Vec<model::Tool>, Option<String>)> {
-        let known = self.connection.lock().await.as_ref().map(Connection::line);
-        // Listing restarts no server, or one that dies when it is listed would never rest.
-        let (peer, stderr) = match known {
-            Some(line) => line,
-            None => self.reach().await?,
+    async fn open(&self, token: Option<String>) -> Result<Connection> {
+        let Self { ctx, endpoint, client, .. } = self;
+        match Connection::open(ctx, endpoint, client, token.as_deref()).await {
+            Err(error) if error.code == Code::Unauthorized && token.is_some() => {
+                Connection::open(
+                    ctx,
+                    endpoint,
+                    client,
+                    Some(&self.token(true).await?.ok_or(error)?),
+                )
+                .await
+            }
+            opened => opened,
+        }
+    }
+
+    /// The token of the person's sign-in, if they have one. One that was refused is exchanged.
+    async fn token(&self, is_refused: bool) -> Result<Option<String>> {
+        let Some(account) = self.endpoint.account() else { return Ok(None) };
+        let Some(credentials) = self.ctx.optional::<dyn Credentials>().await? else {
+            return Ok(None);
         };
+        let key = match credentials.key(&account.name).await {
+            Ok(Some(key)) if is_refused => credentials.renew(&account.name, key).await,
+            key => key,
+        };
+        Ok(key.map_err(|error| self.wants_sign_in(&error.message))?.map(|key| key.value))
+    }
+
+    /// Listing restarts no server, or one that dies when it is listed would never rest.
+    async fn known_line(&self) -> Result<(Service, Stderr)> {
+        let known = self.connection.lock().await.as_ref().map(Connection::line);
+        match known {
+            Some(line) => Ok(line),
+            None => self.reach().await,
+        }
+    }
+
+    async fn list(&self) -> Result<(Vec<model::Tool>, Option<String>)> {
+        let (peer, stderr) = self.known_line().await?;
         let info = peer.peer_info();
         let instructions = info.as_ref().and_then(|info| info.instructions.clone());
         let reason = match timeout(
@@ -119,6 +163,11 @@ impl Server {
         {
             Ok(Ok(list)) if list.items.len() <= MAX_TOOLS => return Ok((list.items, instructions)),
             Ok(Ok(_)) => format!("it has more than {MAX_TOOLS}"),
+            Ok(Err(ServiceError::McpError(_)))
+                if info.is_some_and(|it| it.capabilities.tools.is_none()) =>
+            {
+                return Ok((Vec::new(), instructions));
+            }
             Ok(Err(ServiceError::McpError(error))) => inert(&clip(&error.message, 400)),
             Ok(Err(error)) => stderr.explain(&self.endpoint, &error).await,
             Err(_) => silence(self.start_timeout, "start_timeout").message,
@@ -186,11 +235,36 @@ impl Server {
     }
 
     async fn call(&self, tool: String, call: &Call) -> Result<Output> {
-        let (peer, stderr) = self.reach().await?;
         let mut request = CallToolRequestParams::new(tool);
         request.arguments = call.arguments.as_object().cloned();
-        match timeout(self.call_timeout, peer.call_tool(request)).await {
-            Ok(Ok(answer)) => result::output(&self.ctx, call, answer).await,
+        let answer = self.ask(&call.agent, |it| async move { it.call_tool(request).await }).await?;
+        result::output(&self.ctx, call, answer).await
+    }
+
+    /// Makes one request. Its time limit starts again after a question to the person.
+    pub async fn ask<T, F>(&self, agent: &Agent, request: impl FnOnce(Service) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, ServiceError>>,
+    {
+        let (service, stderr) = self.reach().await?;
+        *self.client.caller.lock() = Some(agent.clone());
+        let (mut request, askings) = (std::pin::pin!(request(service)), &self.client.askings);
+        let outcome = loop {
+            let before = askings.load(Ordering::SeqCst);
+            match timeout(self.call_timeout, &mut request).await {
+                Err(_) if before % 2 == 1 || askings.load(Ordering::SeqCst) != before => {}
+                outcome => break outcome,
+            }
+        };
+        match outcome {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(error)) if error.is_authorization_required() => {
+                Err(match self.token(true).await? {
+                    Some(_) => self
+                        .unavailable("refused the call", "its sign-in is renewed, so call again"),
+                    None => self.wants_sign_in("it answered 401 Unauthorized"),
+                })
+            }
             Ok(Err(ServiceError::McpError(error))) => {
                 let is_callers = error.code == model::ErrorCode::INVALID_PARAMS;
                 let code = if is_callers { Code::InvalidArgs } else { Code::Failed };
@@ -206,6 +280,16 @@ impl Server {
             Ok(Err(error)) => Err(Code::Failed.error(clip(&error.to_string(), 1_000))),
             Err(_) => Err(silence(self.call_timeout, "timeout").context("the call was cancelled")),
         }
+    }
+
+    fn wants_sign_in(&self, reason: &str) -> Error {
+        let remedy = match self.endpoint.account() {
+            Some(account) => {
+                format!("run `dashr mcp login {}`", account.name.trim_start_matches("mcp:"))
+            }
+            None => "check its `Authorization` header".to_owned(),
+        };
+        self.unavailable("wants a sign-in", &format!("{reason}; {remedy}"))
     }
 
     fn unavailable(&self, what: &str, reason: &str) -> Error {

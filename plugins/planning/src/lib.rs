@@ -1,8 +1,7 @@
-//! Todos, goals, heartbeats, questions, plan mode and ask mode.
+//! Todos, goals, heartbeats, questions and plan mode.
 //!
 //! Each keeps its state as records in the log, so it comes back with a resumed session.
 
-mod asking;
 mod goal;
 mod heartbeat;
 mod plan;

@@ -171,7 +171,7 @@ impl Plan {
 }
 
 /// A tool that declares nothing may do anything.
-pub fn may_change(spec: &Spec) -> bool {
+fn may_change(spec: &Spec) -> bool {
     let changes =
         |it: &SideEffect| matches!(it, SideEffect::Write | SideEffect::Run | SideEffect::Other(_));
     spec.effects.as_ref().is_none_or(|effects| effects.iter().any(changes))

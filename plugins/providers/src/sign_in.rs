@@ -1,7 +1,6 @@
 //! Signing in through a browser, by OAuth with PKCE, where a provider offers that to open-source
 //! tools. No client id of another product is used.
 
-mod callback;
 mod id_token;
 mod openai;
 mod openrouter;
@@ -12,6 +11,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use dashr_sdk::credentials::SignIn;
 use dashr_sdk::prelude::*;
+use dashr_sign_in::{self as callback, failed};
 use reqwest::Url;
 use ring::digest::{SHA256, digest};
 
@@ -85,9 +85,4 @@ fn unguessable() -> String {
 fn required(answer: &Value, field: &str) -> Result<String> {
     let value = answer[field].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
     value.ok_or_else(|| failed(&format!("the site's answer has no `{field}`")))
-}
-
-fn failed(why: &str) -> Error {
-    let why = dashr_sdk::text::inert(&dashr_sdk::text::headline(why, 300));
-    Code::Failed.error(format!("the sign-in failed, as {why}; try it again, or give a key"))
 }

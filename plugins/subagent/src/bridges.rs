@@ -15,8 +15,8 @@ const RLM: &str = "Starts or stops a child agent. `spawn` gets only `prompt` and
     `fork` gets your conversation and all variables; `interrupt` needs `subagent_id`. It returns at once, and the \
     answer comes as a message, unless run_in_background=False.\n\n\
     A child has your tools, so it can start children too. What a fork changes, you do not see. With `schema`, a \
-    JSON Schema, the child's answer must be JSON that fits, and is returned as `value`. `spec` names a subagent \
-    spec in the harness. With isolate=True it works on its own copy of the workspace, its result has `changes`, and \
+    JSON Schema, the child's answer must be JSON that fits, and is returned as `value`. `spec` names a kind of \
+    child. With isolate=True it works on its own copy of the workspace, its result has `changes`, and \
     agent_merge takes them. To wait for several children, gather calls with run_in_background=False.";
 
 #[derive(Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use dashr_sdk::agents::{Agent, Agents, Delivery, Start};
 use dashr_sdk::llm::{Spent, Usage};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::Sessions;
-use dashr_sdk::subagents::{Child, Subagents};
+use dashr_sdk::subagents::{Child, ChildSpec, Subagents};
 use dashr_sdk::{Latch, LatchGuard};
 use futures::future::join_all;
 use parking_lot::Mutex;
@@ -141,9 +141,11 @@ impl Family {
     pub async fn wake(&self, id: &str, parent: &str) -> Result<()> {
         let _waking = self.waking.lock().await;
         if self.with_member(id, |_| ()).is_none() {
+            let spec = self.sessions.view(id).await?.last::<ChildSpec>().await?;
             let start =
-                Start::new().with_resume(id.to_owned()).with_model(self.config.model.clone());
+                Start::new().with_resume(id.to_owned()).with_model(self.model_for(spec.as_ref()));
             self.agents.start(&self.context_of(parent)?, start).await?;
+            self.withhold(id, &spec.map(|spec| spec.withheld).unwrap_or_default()).await?;
         }
         Ok(())
     }

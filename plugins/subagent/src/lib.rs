@@ -13,6 +13,7 @@ mod output_schema;
 mod query;
 mod settling;
 mod spawn;
+mod specs;
 
 use std::num::NonZeroUsize;
 

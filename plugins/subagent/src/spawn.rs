@@ -3,12 +3,11 @@
 use std::sync::atomic::Ordering;
 
 use dashr_sdk::agents::{Agent, Delivery, Start};
-use dashr_sdk::harness::{Harness, Kind};
 use dashr_sdk::kernels::{Copies, Kernels};
 use dashr_sdk::message::{Message, source};
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Fork, NewSession};
-use dashr_sdk::subagents::Branches;
+use dashr_sdk::subagents::{Branches, ChildSpec};
 use dashr_sdk::tools::{Call, Shown, Tool};
 use dashr_sdk::{Latch, text, user};
 use tokio::sync::oneshot;
@@ -34,7 +33,7 @@ struct Args {
     /// A JSON Schema that its answer must fit.
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     schema: Option<Value>,
-    /// The name of a subagent spec in the harness.
+    /// A kind of child agent, or a subagent spec in the harness.
     spec: Option<String>,
     /// It works on its own copy of the workspace, until agent_merge.
     #[serde(default)]
@@ -88,6 +87,7 @@ struct Brief {
     origin: Origin,
     label: String,
     prompt: String,
+    spec: Option<ChildSpec>,
     copies: Option<Copies>,
     branches: Option<Handle<dyn Branches>>,
     expectation: Expectation,
@@ -174,7 +174,7 @@ impl Family {
             return Err(Code::InvalidArgs.error("`prompt` is empty; say what the child should do"));
         }
         let shape = Shape::compile(args.schema)?;
-        let spec = match &args.spec {
+        let mut spec = match &args.spec {
             Some(name) => Some(self.spec(parent, name).await?),
             None => None,
         };
@@ -187,23 +187,18 @@ impl Family {
             }
             None => None,
         };
-        let parts = [spec, Some(args.prompt), shape.as_ref().map(|shape| shape.instruction())];
+        let instructions = spec.as_mut().map(|spec| std::mem::take(&mut spec.instructions));
+        let parts =
+            [instructions, Some(args.prompt), shape.as_ref().map(|shape| shape.instruction())];
         Ok(Brief {
             origin,
             label: text::headline(&args.label.or(args.description).unwrap_or_default(), 80),
             prompt: parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+            spec,
             copies,
             branches: if args.isolate { Some(self.branches().await?) } else { None },
             expectation: Expectation { shape, ..Expectation::default() },
         })
-    }
-
-    async fn spec(&self, parent: &Agent, name: &str) -> Result<String> {
-        let harness = self.ctx.optional::<dyn Harness>().await?;
-        let harness = harness.ok_or_else(|| {
-            Code::Unavailable.error("this preset has no harness, so leave out `spec`")
-        })?;
-        Ok(harness.find(parent, Kind::Subagent, name).await?.content)
     }
 
     async fn kernels(&self) -> Result<Handle<dyn Kernels>> {
@@ -233,7 +228,8 @@ impl Family {
             .with_parent(parent.id.clone())
             .with_label(&brief.label)
             .with_fork(fork);
-        let start = Start::new().with_session(session).with_model(self.config.model.clone());
+        let start =
+            Start::new().with_session(session).with_model(self.model_for(brief.spec.as_ref()));
         let mut created = None;
         let started = async {
             self.reserve()?;
@@ -267,6 +263,10 @@ impl Family {
         brief: Brief,
         cancel: &Cancel,
     ) -> Result<Option<String>> {
+        if let Some(spec) = &brief.spec {
+            child.session.log(spec).await?;
+            self.withhold(&child.id, &spec.withheld).await?;
+        }
         let mut note = None;
         if let Some(branches) = brief.branches {
             branches.begin(parent, child).await?;

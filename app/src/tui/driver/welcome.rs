@@ -37,6 +37,9 @@ pub async fn mend(
         let launch = Launch::unattended(paths.clone()).await?;
         let found = find_model(&launch, flags, ui).await;
         launch.close().await;
+        if matches!(found, Ok(None)) {
+            super::trust::offer_guarded(paths, flags, ui).await?;
+        }
         return found;
     }
     let (offer, setting) = match error.data.as_ref().and_then(|it| it["unenforceable"].as_str()) {

@@ -13,7 +13,7 @@ mod screen;
 mod seeing;
 mod socket;
 mod steering;
-mod tmux;
+pub mod tmux;
 
 use std::sync::{Arc, OnceLock};
 

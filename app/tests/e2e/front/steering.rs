@@ -100,30 +100,6 @@ fn shift_tab_changes_the_mode_and_leaves_the_text() {
 }
 
 #[test]
-fn ask_mode_asks_for_all_but_reads_and_holds_after_a_resume() {
-    let bed = bed();
-    let touch = |name| bash(&format!("touch {name}"));
-    let read = dashr_testbed::call("read", dashr_testbed::json!({ "file_path": "a" }));
-    bed.model.play(script([touch("a"), read, touch("b"), touch("c"), touch("d"), say("One.")]));
-    let terminal = Terminal::open(&bed, &FLAT);
-    terminal.enter("/ask");
-    terminal.rests_after("ask mode");
-    terminal.enter("Make them");
-    for (name, answer) in [("a", "1"), ("b", "Not that one"), ("c", "2")] {
-        terminal.shows(&format!("│ command: touch {name}"));
-        terminal.enter(answer);
-    }
-    terminal.rests_after("One.");
-    has(&bed.model.requests()[3].last(), &["DENIED", "Not that one"]);
-    terminal.quit();
-    has(&bed.run([touch("e")], &["--continue"]).results()[0], &["DENIED", "no person"]);
-    assert_eq!(
-        ["a", "b", "c", "d", "e"].map(|it| bed.exists(it)),
-        [true, false, true, true, false]
-    );
-}
-
-#[test]
 fn pictures_go_in_by_flag_by_mention_and_by_a_drop() {
     let bed = bed();
     let shot = bed.write("a shot.png", STANDARD.decode(PNG).unwrap());

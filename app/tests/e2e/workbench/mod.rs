@@ -5,7 +5,7 @@ mod copies;
 mod desk;
 mod harness;
 mod instructions;
-mod mcp;
+pub mod mcp;
 mod parity;
 mod planning;
 mod published_servers;

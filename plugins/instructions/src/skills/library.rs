@@ -10,10 +10,9 @@ use dashr_sdk::text::{headline, inert};
 use dashr_sdk::user::Notice;
 
 use super::format;
-use crate::files::{self, Stamp};
+use crate::files::{self, Source, Stamp};
 
 const SPELLINGS: [&str; 4] = ["SKILL.md", "skill.md", "Skill.md", "SKILL.MD"];
-const MAX_FILE_BYTES: usize = 1 << 20;
 /// People clone whole collections into a skills folder, and these group their skills.
 const MAX_DEPTH: usize = 6;
 /// What a clone holds besides its own content.
@@ -28,6 +27,7 @@ pub struct Skill {
     /// Its SKILL.md. A shipped skill has none.
     pub path: Option<Utf8PathBuf>,
     pub body: String,
+    pub allowed: Vec<String>,
     /// The Python packages that it brings.
     pub packages: Vec<Utf8PathBuf>,
     /// Whether the model is to know nothing of it.
@@ -36,8 +36,8 @@ pub struct Skill {
 }
 
 pub struct Library {
-    /// The folders that hold skills, nearest first.
-    roots: Vec<Utf8PathBuf>,
+    /// Nearest first. Each root is a skill, or holds skills.
+    sources: Vec<Source>,
     /// What each SKILL.md gave when it had that stamp.
     files: HashMap<Utf8PathBuf, (Stamp, Result<Arc<Skill>>)>,
     /// The folders in which a skill can appear, and the broken files, as they last were.
@@ -58,21 +58,29 @@ impl Skill {
         self.terms.get_or_init(|| Terms::of(&format!("{0} {0} {1}", self.name, self.description)))
     }
 
-    /// Whether it is called so, or its folder is.
+    /// Whether it is called so, with or without its pack's name, or its folder is.
     pub fn answers_to(&self, name: &str) -> bool {
-        self.name.eq_ignore_ascii_case(name) || self.path.as_deref().is_some_and(is_in(name))
+        let bare = self.name.rsplit(':').next().unwrap_or_default();
+        [&self.name, bare].iter().any(|it| it.eq_ignore_ascii_case(name))
+            || self.path.as_deref().is_some_and(is_in(name))
     }
 }
 
 impl Library {
-    pub fn new(roots: Vec<Utf8PathBuf>) -> Self {
+    pub fn new(source: Source) -> Self {
         Self {
-            roots,
+            sources: vec![source],
             files: HashMap::new(),
             watched: Vec::new(),
             skills: Vec::new(),
             for_people: Vec::new(),
         }
+    }
+
+    /// The next scan shows the change.
+    pub fn change_sources(&mut self, change: impl FnOnce(&mut Vec<Source>)) {
+        change(&mut self.sources);
+        self.watched.clear();
     }
 
     /// Whether a skill may have come or gone. An edit to a sound one shows only in a scan.
@@ -89,18 +97,25 @@ impl Library {
     /// Looks at every skill, and reads those that have changed. A broken one is named once.
     pub async fn scan(&mut self, ctx: &Context) {
         let (mut found, mut watched) = (Vec::new(), Vec::new());
-        for root in &self.roots {
-            walk(root, MAX_DEPTH, &mut found, &mut watched);
+        for source in &self.sources {
+            let mut files = Vec::new();
+            for root in &source.roots {
+                match files::find(root, &SPELLINGS).filter(|_| !source.prefix.is_empty()) {
+                    Some(file) => files.push(file),
+                    None => walk(root, MAX_DEPTH, &mut files, &mut watched),
+                }
+            }
+            found.extend(files.into_iter().map(|file| (source, file)));
         }
         if watched.len() >= MAX_FOLDERS && self.watched.len() < MAX_FOLDERS {
             let text = "skills are looked for in only 10,000 folders; remove a link to a large one";
             ctx.emit(Notice::warning(text)).await;
         }
         let (mut files, mut skills) = (HashMap::new(), Vec::new());
-        for (path, stamp) in found {
+        for (source, (path, stamp)) in found {
             let skill = match self.files.get(&path) {
                 Some((known, skill)) if *known == stamp => skill.clone(),
-                _ => load(ctx, &path).await,
+                _ => load(ctx, source, &path).await,
             };
             match &skill {
                 Ok(skill) => skills.push(with_packages(skill)),
@@ -149,18 +164,15 @@ fn subfolders(folder: &Utf8Path) -> Vec<Utf8PathBuf> {
     folders
 }
 
-async fn load(ctx: &Context, path: &Utf8Path) -> Result<Arc<Skill>> {
-    let loaded = files::read(ctx, path, MAX_FILE_BYTES).await.and_then(|file| {
-        if file.is_cut {
-            return Err(Code::TooLarge.error("it is over 1 MiB; move the bulk to other files"));
-        }
+async fn load(ctx: &Context, source: &Source, path: &Utf8Path) -> Result<Arc<Skill>> {
+    let loaded = source.read(ctx, path).await.and_then(|text| {
         let document =
-            format::parse(&file.text).map_err(|fault| Code::Failed.error(fault.to_string()))?;
+            format::parse(&text).map_err(|fault| Code::Failed.error(fault.to_string()))?;
         let folder = path.parent().and_then(Utf8Path::file_name).unwrap_or_default();
-        let name = document.name.as_deref().unwrap_or(folder);
-        let skill = Skill::new(name, &document.description, document.body);
-        let is_for_people = document.is_for_people;
-        Ok(Arc::new(Skill { path: Some(path.to_owned()), is_for_people, ..skill }))
+        let name = source.prefix.clone() + document.name.as_deref().unwrap_or(folder);
+        let skill = Skill::new(&name, &document.description, document.body);
+        let (allowed, is_for_people) = (document.allowed, document.is_for_people);
+        Ok(Arc::new(Skill { path: Some(path.to_owned()), allowed, is_for_people, ..skill }))
     });
     let loaded = loaded.map_err(|error| error.context(format!("the skill {path} is skipped")));
     if let Err(error) = &loaded {
@@ -177,7 +189,7 @@ fn with_packages(skill: &Arc<Skill>) -> Arc<Skill> {
         return skill.clone();
     }
     let copy = Skill::new(&skill.name, &skill.description, skill.body.clone());
-    Arc::new(Skill { path: skill.path.clone(), packages, ..copy })
+    Arc::new(Skill { path: skill.path.clone(), allowed: skill.allowed.clone(), packages, ..copy })
 }
 
 /// Those in `src`, and one that is named after the skill. A `scripts` folder with an `__init__.py`

@@ -11,7 +11,7 @@ import signal
 import subprocess
 import tempfile
 
-from . import streams
+from . import guard, streams
 
 # Linux refuses an argument of 128 KiB.
 _MAX_ARGUMENT_BYTES = 100_000
@@ -39,6 +39,7 @@ def run_script(interpreter: str, script: str) -> int:
     source = os.fsencode(script)
     if len(source) < _MAX_ARGUMENT_BYTES:
         return run([program, "-c", script])
+    guard.command(script)
     with tempfile.NamedTemporaryFile() as file:
         file.write(source)
         file.flush()

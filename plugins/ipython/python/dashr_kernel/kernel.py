@@ -29,6 +29,7 @@ from traitlets import Type
 from . import (
     frames,
     functions,
+    guard,
     isolation,
     jupyter,
     packages,
@@ -91,6 +92,7 @@ class Kernel(IPythonKernel):
         changes = metadata.get("dashr", {})
         self._prepare(changes)
         suspects.begin_cell()
+        guard.begin_cell(changes.get("guard"))
         self.interrupts.watch(asyncio.current_task())
         try:
             succeeded = await run(self.shell, code)

@@ -43,7 +43,7 @@ impl SignIn for ChatGpt {
         ];
         fields.extend(known.is_none().then_some(("agent_name_hint", "DASHR")));
         let page = visit.page(self.site.at("api/accounts/authorize")?, &fields);
-        let answer = visit.answer(page, &browser, listener).await?;
+        let answer = callback::answer(page, &visit.state, &browser, listener).await?;
         let client = known.or(answer.get("client_id").map(String::as_str));
         let client = client
             .ok_or_else(|| failed("no client id came back, which takes the whole address"))?;

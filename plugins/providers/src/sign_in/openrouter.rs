@@ -16,8 +16,8 @@ impl SignIn for OpenRouter {
         let mut fields = vec![("key_label", "DASHR")];
         // Without it, the page shows a code to paste.
         fields.extend((!browser.is_elsewhere).then_some(("callback_url", &*callback_url)));
-        let answer =
-            visit.answer(visit.page(site.at("auth")?, &fields), &browser, listener).await?;
+        let page = visit.page(site.at("auth")?, &fields);
+        let answer = callback::answer(page, &visit.state, &browser, listener).await?;
         let exchange = json!({
             "code": answer["code"],
             "code_verifier": visit.verifier,

@@ -1,4 +1,4 @@
-//! The answer to a visit: the browser brings it to a port on loopback, or the person pastes it.
+//! The answer to a sign-in: the browser brings it to a port on loopback, or the person pastes it.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -8,8 +8,6 @@ use dashr_sdk::prelude::*;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-
-use super::{Visit, failed};
 
 /// A code works for no longer.
 const TIME_LIMIT: Duration = Duration::from_secs(600);
@@ -28,45 +26,41 @@ pub async fn listen(port: u16) -> Result<(TcpListener, u16)> {
     Ok((listener, port))
 }
 
-impl Visit {
-    /// Sends the person to the page, and waits for fields that have a `code`.
-    pub async fn answer(
-        &self,
-        page: String,
-        browser: &Browser,
-        listener: TcpListener,
-    ) -> Result<Fields> {
-        browser.open.call(page).await?;
-        let fields = tokio::select! {
-            fields = self.brought(listener) => fields?,
-            pasted = browser.pasted.call(()) => self.read_pasted(pasted?.trim())?,
-            () = tokio::time::sleep(TIME_LIMIT) => return Err(failed("ten minutes have passed")),
-        };
-        match fields.get("error_description").or(fields.get("error")) {
-            Some(error) => Err(failed(&format!("the site says: {error}"))),
-            None if fields.get("code").is_none_or(String::is_empty) => {
-                Err(failed("no code came back"))
-            }
-            None => Ok(fields),
-        }
+/// Sends the person to the page, and waits for fields that have a `code` and this `state`.
+pub async fn answer(
+    page: String,
+    state: &str,
+    browser: &Browser,
+    listener: TcpListener,
+) -> Result<Fields> {
+    browser.open.call(page).await?;
+    let fields = tokio::select! {
+        fields = brought(listener, state) => fields?,
+        pasted = browser.pasted.call(()) => read_pasted(pasted?.trim(), state)?,
+        () = tokio::time::sleep(TIME_LIMIT) => return Err(failed("ten minutes have passed")),
+    };
+    match fields.get("error_description").or(fields.get("error")) {
+        Some(error) => Err(failed(&format!("the site says: {error}"))),
+        None if fields.get("code").is_none_or(String::is_empty) => Err(failed("no code came back")),
+        None => Ok(fields),
     }
+}
 
-    fn read_pasted(&self, pasted: &str) -> Result<Fields> {
-        match fields_of(pasted) {
-            None => Ok(Fields::from([("code".into(), pasted.into())])),
-            Some(fields) if fields.get("state") == Some(&self.state) => Ok(fields),
-            Some(_) => Err(failed("that address belongs to another sign-in")),
-        }
+fn read_pasted(pasted: &str, state: &str) -> Result<Fields> {
+    match fields_of(pasted) {
+        None => Ok(Fields::from([("code".into(), pasted.into())])),
+        Some(fields) if fields.get("state").is_some_and(|it| it == state) => Ok(fields),
+        Some(_) => Err(failed("that address belongs to another sign-in")),
     }
+}
 
-    /// A browser opens connections that it never uses, so each is served by itself.
-    async fn brought(&self, listener: TcpListener) -> Result<Fields> {
-        let mut serving = JoinSet::new();
-        loop {
-            tokio::select! {
-                accepted = listener.accept() => drop(serving.spawn(serve(accepted?.0, self.state.clone()))),
-                Some(served) = serving.join_next() => if let Some(fields) = served? { return Ok(fields) },
-            }
+/// A browser opens connections that it never uses, so each is served by itself.
+async fn brought(listener: TcpListener, state: &str) -> Result<Fields> {
+    let mut serving = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => drop(serving.spawn(serve(accepted?.0, state.to_owned()))),
+            Some(served) = serving.join_next() => if let Some(fields) = served? { return Ok(fields) },
         }
     }
 }
@@ -96,4 +90,10 @@ async fn serve(mut stream: TcpStream, state: String) -> Option<Fields> {
 fn fields_of(address: &str) -> Option<Fields> {
     let query = address.split_once('?')?.1.split('#').next()?;
     Some(url::form_urlencoded::parse(query.as_bytes()).into_owned().collect())
+}
+
+/// The error of a sign-in, whose cause may be a site's own words.
+pub fn failed(why: &str) -> Error {
+    let why = dashr_sdk::text::inert(&dashr_sdk::text::headline(why, 300));
+    Code::Failed.error(format!("the sign-in failed, as {why}; try it again, or give a key"))
 }
