@@ -218,6 +218,10 @@ fn git() -> Check {
         Ok(ran) if ran.status.success() => {
             Check::ok("git", String::from_utf8_lossy(&ran.stdout).trim())
         }
-        _ => Check::warning("git", "it does not run, so there are no checkpoints", "install git"),
+        _ => Check::warning(
+            "git",
+            "it does not run, so there is no --worktree, and tracked files that a rule ignores are missed",
+            "install git",
+        ),
     }
 }
