@@ -13,7 +13,6 @@ use crate::trust::{Item, Kind};
 use crate::{Places, Settings, front_matter};
 
 const MAX_EXTENDED: usize = 8;
-const MAX_NAMED: usize = 6;
 
 pub struct Survey {
     pub places: Places,
@@ -89,10 +88,12 @@ impl Survey {
 
     /// These items on one line.
     pub fn name(&self, items: &[&Item]) -> String {
-        let mut titles: Vec<_> = items.iter().map(|item| self.title(item)).collect();
+        let title = |item: &&Item| match item.kind {
+            Kind::Command => "the shell lines and rules of commands".to_owned(),
+            _ => self.title(item),
+        };
+        let mut titles: Vec<_> = items.iter().map(title).collect();
         titles.dedup();
-        let others = titles.drain(titles.len().min(MAX_NAMED)..).count();
-        titles.extend((others > 0).then(|| format!("and {others} more")));
         inert(&titles.join(", "))
     }
 

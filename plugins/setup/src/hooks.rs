@@ -194,11 +194,8 @@ impl Hooks {
             Ok(reply) => return reply,
             Err(error) => error,
         };
-        let text = format!(
-            "the {} hook `{}` is passed over: {error}",
-            hook.event,
-            headline(&hook.line(), 80)
-        );
+        let text =
+            format!("the {} hook `{}` failed: {error}", hook.event, headline(&hook.line(), 80));
         if self.warnings.lock().insert(text.clone()) {
             warn(&self.ctx, text).await;
         }

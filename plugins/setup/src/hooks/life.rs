@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use dashr_sdk::agents::Agent;
-use dashr_sdk::agents::events::{Finishing, Started, TurnEnded};
+use dashr_sdk::agents::events::{Finishing, Started, TurnEnded, TurnStarted};
 use dashr_sdk::compaction::{Compacted, Compacting};
 use dashr_sdk::message::Message;
 use dashr_sdk::prelude::*;
@@ -22,20 +22,32 @@ const MAX_SENT_ON: u32 = 8;
 #[derive(Clone)]
 struct Life {
     hooks: Arc<Hooks>,
-    /// What the `SessionStart` hooks said, once they have.
-    context: watch::Sender<Option<Vec<String>>>,
+    context: watch::Sender<Beginning>,
     /// How often each agent has been sent on in its turn.
     sent_on: Arc<Mutex<HashMap<String, u32>>>,
 }
 
+/// The `SessionStart` hooks.
+#[derive(Default)]
+struct Beginning {
+    are_running: bool,
+    /// What they last had for the model.
+    said: Vec<String>,
+}
+
 pub async fn listen(hooks: &Arc<Hooks>) -> Result<()> {
-    let (context, sent_on) = (watch::Sender::new(Some(Vec::new())), Arc::default());
+    let (context, sent_on) = Default::default();
     let (ctx, life) = (hooks.ctx.ordered(ORDER), Life { hooks: hooks.clone(), context, sent_on });
     ctx.on(life.clone(), Life::started).await?;
     if hooks.has("SessionStart") {
         let fact =
             Fact::new(format!("hooks:{}", ctx.row()), Callback::with(life.clone(), Life::context));
         ctx.service::<dyn Prompt>().await?.fact(&ctx, fact).await?;
+        ctx.on(life.context.clone(), |context, _: TurnStarted| async move {
+            drop(context.subscribe().wait_for(|it| !it.are_running).await);
+            Ok(())
+        })
+        .await?;
         ctx.on(life.clone(), |life, it: Compacted| life.begin(it.agent, "compact")).await?;
     }
     ctx.on(life.clone(), Life::submitting).await?;
@@ -63,26 +75,30 @@ impl Life {
         ctx.defer("SessionEnd hooks", end).await.map(drop)
     }
 
-    /// Only the next request waits for these hooks, so the session opens and can be interrupted.
+    /// Only the next turn waits for these hooks, so the session opens and can be interrupted.
     async fn begin(self, agent: Agent, source: &'static str) -> Result<()> {
         if agent.parent.is_some() || !self.hooks.has("SessionStart") {
             return Ok(());
         }
-        let (ctx, earlier) = (self.hooks.ctx.clone(), self.context.send_replace(None));
+        self.context.send_modify(|it| it.are_running = true);
+        let ctx = self.hooks.ctx.clone();
         let running = async move {
             let fields = json!({ "source": source });
             let said = self.fire_for_person("SessionStart", &agent, source, fields).await;
-            self.context.send_replace(
-                Some(said).filter(|it| !it.is_empty()).or(earlier).or(Some(Vec::new())),
-            );
+            self.context.send_modify(|it| {
+                it.are_running = false;
+                if !said.is_empty() {
+                    it.said = said;
+                }
+            });
             Ok(())
         };
         ctx.spawn("SessionStart hooks", running).await.map(drop)
     }
 
     async fn context(self, agent: Agent) -> Result<Option<String>> {
-        let said = self.context.subscribe().wait_for(Option::is_some).await.map(|it| it.clone());
-        let said = said.ok().flatten().filter(|it| !it.is_empty() && agent.parent.is_none());
+        let said = Some(self.context.borrow().said.clone());
+        let said = said.filter(|it| !it.is_empty() && agent.parent.is_none());
         Ok(said.map(|texts| format!("From the user's hook:\n{}", texts.join("\n"))))
     }
 

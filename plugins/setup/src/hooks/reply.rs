@@ -35,7 +35,11 @@ impl Reply {
             code => {
                 let ending =
                     code.map_or("a signal ended it".into(), |it| format!("it exited with {it}"));
-                let last = stderr.lines().last().map(|it| format!(": {}", clip(it, 300)));
+                let last = stdout
+                    .lines()
+                    .chain(stderr.lines())
+                    .last()
+                    .map(|it| format!(": {}", clip(it, 300)));
                 return Err(Code::Failed.error(ending + &last.unwrap_or_default()));
             }
         }
