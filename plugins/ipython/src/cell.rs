@@ -135,7 +135,7 @@ impl AgentKernel {
             if let Some(help) = kernel.calls.new_help(pool.help.visible(&agent.scope)) {
                 changes["help"] = help;
             }
-            if let Some(template) = kernel.template() {
+            if let Process::Local { template, .. } = &kernel.process {
                 changes["guard"] =
                     json!(kernel.guard.address(&pool.ctx, agent, &template.scratch).await?);
             }
