@@ -24,7 +24,7 @@ const MENU_BYTES: usize = 3_200;
 /// Keys that would start a program or widen the rules.
 const UNUSED: [&str; 3] = ["hooks", "mcpServers", "permissionMode"];
 /// What any child needs in order to look after its own context, and to answer.
-const ALWAYS_KEPT: [&str; 4] = ["agent_message", "compact", "recall", "send_message"];
+const ALWAYS_KEPT: [&str; 5] = ["agent_message", "compact", "recall", "report", "send_message"];
 
 struct AgentFiles {
     ctx: Context,

@@ -30,7 +30,7 @@ fn a_child_has_its_files_instructions_model_and_tools_and_keeps_them_after_a_res
     lacks(&first.stderr, &["README"]);
     assert_eq!(first.requests[1].body()["model"], first.requests[0].body()["model"]);
 
-    let wake = cell("await agent_message(it['subagentId'], 'Again.')");
+    let wake = cell("await agent_message('child', 'Again.', it['subagentId'])");
     let again = team([("root", vec![wake, say("Asked."), say(DONE)]), ("kid", kid)]);
     let again = bed.start(again, &["--continue"]).wait().exits(0);
     for run in [first, again] {

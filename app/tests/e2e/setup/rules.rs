@@ -14,6 +14,7 @@ fn a_denial_holds_for_every_way_in_which_a_cell_runs_or_writes() {
         "await bash('true && touch @')",
         "!touch @",
         "%%bash\ncd .\ntouch @",
+        "%%bash -e\ntouch @",
         "import subprocess; subprocess.run(['touch', '@'])",
         "import os; os.system('echo | touch @')",
         "await (await asyncio.create_subprocess_shell('touch @')).wait()",

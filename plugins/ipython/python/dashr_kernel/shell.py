@@ -23,7 +23,18 @@ from IPython.core.profiledir import ProfileDir
 from traitlets import Type
 from traitlets.config import Config
 
-from . import cells, commands, displays, packages, patches, reloading, sources, suspects, tracebacks
+from . import (
+    cells,
+    commands,
+    displays,
+    guard,
+    packages,
+    patches,
+    reloading,
+    sources,
+    suspects,
+    tracebacks,
+)
 from .results import as_text
 
 CELL_PREFIX = "<cell "
@@ -192,6 +203,12 @@ class Shell(ZMQInteractiveShell):
         self.user_ns["_exit_code"] = self.user_ns_hidden["_exit_code"] = status
         if status:
             print(f"[{commands.describe(status)}]")
+
+    def run_cell_magic(self, magic_name: str, line: str, cell: str) -> Any:
+        """`%%script` feeds its shell through a pipe, where no rule would see the commands."""
+        if magic_name == "script" and any(word.endswith("sh") for word in line.split()):
+            guard.command(cell)
+        return super().run_cell_magic(magic_name, line, cell)
 
     def ask_exit(self) -> None:
         """`exit()` ends the cell, and not the kernel."""
