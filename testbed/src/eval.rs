@@ -37,6 +37,8 @@ pub struct Score {
     pub steps: usize,
     /// Input and output tokens.
     pub tokens: u64,
+    /// In dollars, if the model's prices are known.
+    pub cost: Option<f64>,
     /// Direct calls of tools that only a cell may call.
     pub masked_calls: usize,
     /// Calls of functions or tools that do not exist.
@@ -64,6 +66,7 @@ impl Task {
             solved: attempt.result["status"] == "completed" && (self.is_solved)(trial, &attempt),
             steps: attempt.of_type("assistant/message").count(),
             tokens: attempt.tokens(),
+            cost: attempt.result["cost"].as_f64(),
             masked_calls: calls
                 .filter(|call| trial.preset == "rlm" && call["data"]["name"] != "ipython")
                 .count(),

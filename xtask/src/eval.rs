@@ -58,11 +58,11 @@ pub fn run(args: Args) -> Result<()> {
     .concat();
 
     println!(
-        "| preset | task | solved | steps | tokens | direct calls to masked tools | invented functions |"
+        "| preset | task | solved | steps | tokens | cost | direct calls to masked tools | invented functions |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|");
     for preset in &args.presets {
-        let mut totals = [0; 5];
+        let (mut totals, mut cost) = ([0; 5], Some(0.0));
         let tasks: Vec<_> = TASKS
             .iter()
             .filter(|task| args.tasks.is_empty() || args.tasks.contains(&task.name.into()))
@@ -86,9 +86,10 @@ pub fn run(args: Args) -> Result<()> {
                 score.invented,
             ];
             totals.iter_mut().zip(row).for_each(|(total, count)| *total += count);
-            print_row(preset, task.name, if score.solved { "yes" } else { "no" }, row);
+            cost = cost.zip(score.cost).map(|(total, own)| total + own);
+            print_row(preset, task.name, if score.solved { "yes" } else { "no" }, score.cost, row);
         }
-        print_row(preset, "**all**", &format!("{} of {}", totals[0], tasks.len()), totals);
+        print_row(preset, "**all**", &format!("{} of {}", totals[0], tasks.len()), cost, totals);
     }
     Ok(())
 }
@@ -97,7 +98,11 @@ fn print_row(
     preset: &str,
     task: &str,
     solved: &str,
+    cost: Option<f64>,
     [_, steps, tokens, masked, invented]: [usize; 5],
 ) {
-    println!("| {preset} | {task} | {solved} | {steps} | {tokens} | {masked} | {invented} |");
+    let cost = cost.map_or("unknown".into(), |dollars| format!("${dollars:.4}"));
+    println!(
+        "| {preset} | {task} | {solved} | {steps} | {tokens} | {cost} | {masked} | {invented} |"
+    );
 }

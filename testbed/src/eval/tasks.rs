@@ -12,8 +12,21 @@ class Discount(unittest.TestCase):
         self.assertEqual(discounted(200, 25), 150)
 ";
 
+const AGROUND: [&str; 4] = [
+    "The keel scraped over the bar, and we came off by ourselves.",
+    "She sat on the bank until the flood lifted her.",
+    "We ran aground below the second buoy.",
+    "Stuck fast in the mud for an hour.",
+];
+const AFLOAT: [&str; 4] = [
+    "We might have gone aground, had the tug not held her.",
+    "A metre under the keel all the way over the bar.",
+    "She lay off the bank until the flood, then came in.",
+    "Mud on the anchor, and nothing else to report.",
+];
+
 /// Every task.
-pub const TASKS: [Task; 10] = [
+pub const TASKS: [Task; 12] = [
     Task {
         name: "write-file",
         prompt: "Create the file greeting.txt, holding the text: hello harbour",
@@ -90,12 +103,40 @@ pub const TASKS: [Task; 10] = [
     Task {
         name: "long-input",
         prompt: "How many lines of my input `log` hold the word ERROR?",
-        prepare: |trial| {
-            let path = trial.bed.write(trial.bed.root.join("long.log"), log(200_000));
-            vec!["--context".into(), format!("log={}", path.display())]
-        },
+        prepare: |trial| bind(trial, "log", log(200_000)),
         is_solved: |_, attempt| attempt.says("15385"),
         solution: "log.count('ERROR')",
+    },
+    Task {
+        name: "match-sessions",
+        prompt: "My input `log` has a line when a session opens and one when it closes. Exactly one \
+                 session never closes. What is its id?",
+        prepare: |trial| {
+            let id = |number: u64| format!("s{}", number * 7919 % 1_000_003);
+            let line = |number: u64| match number.checked_sub(900) {
+                Some(61_234) | None => format!("open {}\n", id(number)),
+                Some(old) => format!("open {}\nclose {}\n", id(number), id(old)),
+            };
+            let last = (149_100..150_000).map(|number| format!("close {}\n", id(number)));
+            bind(trial, "log", (0..150_000).map(line).chain(last).collect())
+        },
+        is_solved: |_, attempt| attempt.says(&format!("s{}", 61_234 * 7919 % 1_000_003)),
+        solution: "import collections; collections.Counter(log.split()[1::2]).most_common()[-1][0]",
+    },
+    Task {
+        name: "read-every-note",
+        prompt: "My input `notes` has a pilot's note on each line. In how many did the ship touch the \
+                 bottom? They are worded in many ways, so no single word will find them.",
+        prepare: |trial| {
+            let note = |number: usize| {
+                let wordings = if number.is_multiple_of(37) { AGROUND } else { AFLOAT };
+                format!("{number}: {}\n", wordings[number % wordings.len()])
+            };
+            bind(trial, "notes", (0..60_000).map(note).collect())
+        },
+        is_solved: |_, attempt| attempt.says("1622"),
+        solution: "sum(any(it in line for it in ('keel scraped', 'sat on', 'ran aground', 'fast in the mud')) \
+                   for line in notes.splitlines())",
     },
     Task {
         name: "fan-out",
@@ -127,6 +168,12 @@ fn seed(trial: &Trial, files: &[(&str, &str)]) -> Vec<String> {
         trial.bed.write(path, text);
     }
     Vec::new()
+}
+
+/// The flags that give the agent a text as an input.
+fn bind(trial: &Trial, name: &str, text: String) -> Vec<String> {
+    let path = trial.bed.write(trial.bed.root.join(format!("{name}.txt")), text);
+    vec!["--context".into(), format!("{name}={}", path.display())]
 }
 
 fn text_of(trial: &Trial, path: &str) -> String {
