@@ -10,7 +10,8 @@ usage() {
 usage: install.sh [--prefix DIR] [--sha256 HASH] ARCHIVE
        install.sh [--prefix DIR] --uninstall
 
-  ARCHIVE        a .tar.gz from `cargo xtask dist`, as a path or an https URL
+  ARCHIVE        a .tar.gz from `cargo xtask dist`, as a path or an https URL; or the
+                 folder, or URL ending in /, of a release, to take this machine's archive
   --sha256 HASH  its checksum (default: the one in ARCHIVE.sha256)
   --prefix DIR   where bin/ and lib/ are (default: ~/.local)
 EOF
@@ -45,6 +46,16 @@ uninstall() {
     echo "Removed DASHR from $prefix. Your sessions, keys and presets are still in ${DASHR_HOME:-~/.dashr}."
 }
 
+# This machine's archive, of those that a release lists.
+choose() {
+    case $(uname -s) in Darwin) system=macos ;; *) system=linux ;; esac
+    case $(uname -m) in arm64) machine=aarch64 ;; *) machine=$(uname -m) ;; esac
+    fetch "${archive%/}/SHA256SUMS" "$staging/sums" || fail "cannot read ${archive%/}/SHA256SUMS; name a .tar.gz, or a release's folder"
+    line=$(LC_ALL=C grep -Eo "[0-9a-fA-F]{64} +dashr-[0-9a-z.]+-$machine-$system\.tar\.gz" "$staging/sums" | head -n 1)
+    [ -n "$line" ] || fail "$archive has no archive for $machine $system; build one here with cargo"
+    archive=${archive%/}/${line##* } expected=${expected:-${line%% *}}
+}
+
 verify() {
     if [ -z "$expected" ]; then
         fetch "$archive.sha256" "$staging/sum" || fail "cannot read $archive.sha256; put it beside the archive, or pass --sha256"
@@ -65,6 +76,7 @@ install() {
     staging=$(mktemp -d "$store/.staging.XXXXXX")
     trap 'rm -rf "$staging" "$link.$$"' EXIT
     trap 'exit 130' HUP INT TERM
+    case $archive in *://*/) choose ;; *) [ ! -d "$archive" ] || choose ;; esac
     fetch "$archive" "$staging/archive" || fail "cannot read $archive; check the path"
     verify
     mkdir "$staging/build"

@@ -1,4 +1,6 @@
-//! `cargo xtask dist`: the archive that `distro/install.sh` installs, and its checksum.
+//! `cargo xtask dist`: the wheel, the archive that `distro/install.sh` installs, and their checksums.
+
+mod wheel;
 
 use std::env::consts::{ARCH, OS};
 use std::fs;
@@ -21,6 +23,9 @@ pub struct Args {
     /// Pack this binary, instead of building a release
     #[arg(long, value_name = "PATH")]
     dashr: Option<PathBuf>,
+    /// Link for glibc 2.17, with cargo-zigbuild
+    #[arg(long, conflicts_with = "dashr")]
+    portable: bool,
     /// Instead, package the crates under core/ and build each from its package alone
     #[arg(long, exclusive = true)]
     core_crates: bool,
@@ -33,7 +38,11 @@ pub fn run(args: Args) -> Result<()> {
     if args.core_crates {
         return package_core();
     }
-    let binary = args.dashr.map_or_else(|| project::build(true), Ok)?;
+    let binary = match args.dashr {
+        Some(binary) => binary,
+        None if args.portable => build_portable()?,
+        None => project::build(true)?,
+    };
     let out = args.out.unwrap_or(project::target().join("dist"));
     let suffix = if args.offline_bundle { "-offline" } else { "" };
     let name = format!("dashr-{}-{ARCH}-{OS}{suffix}", env!("CARGO_PKG_VERSION"));
@@ -61,12 +70,35 @@ pub fn run(args: Args) -> Result<()> {
     project::run(
         Command::new("tar").arg("-czf").arg(&unfinished).arg("-C").arg(staging.path()).arg(&name),
     )?;
-    let checksum = hex::encode(Sha256::digest(fs::read(&unfinished)?));
-    fs::rename(unfinished, &archive)?;
-    fs::write(out.join(format!("{file}.sha256")), format!("{checksum}  {file}\n"))?;
+    publish(&unfinished, &out)?;
+    let wheel = publish(&wheel::pack(&contents, staging.path())?, &out)?;
     fs::copy(contents.join("install.sh"), out.join("install.sh"))?;
     println!("sh {} {}", out.join("install.sh").display(), archive.display());
+    println!("uv tool install {}", wheel.display());
     Ok(())
+}
+
+fn build_portable() -> Result<PathBuf> {
+    let target = format!("{ARCH}-unknown-linux-gnu");
+    let mut cargo = project::cargo();
+    cargo.args([
+        "zigbuild",
+        "--package=dashr",
+        "--profile=dist",
+        &format!("--target={target}.2.17"),
+    ]);
+    project::run(&mut cargo)
+        .context("`pip install cargo-zigbuild` brings what --portable needs")?;
+    Ok(project::target().join(target).join("dist/dashr"))
+}
+
+/// Moves a finished file into a folder, with its checksum beside it.
+fn publish(file: &Path, folder: &Path) -> Result<PathBuf> {
+    let name = file.file_name().unwrap_or_default().display().to_string();
+    let checksum = hex::encode(Sha256::digest(fs::read(file)?));
+    fs::rename(file, folder.join(&name))?;
+    fs::write(folder.join(format!("{name}.sha256")), format!("{checksum}  {name}\n"))?;
+    Ok(folder.join(name))
 }
 
 fn package_core() -> Result<()> {

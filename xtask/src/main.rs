@@ -7,7 +7,6 @@ mod chaos;
 mod compat;
 mod dist;
 mod eval;
-mod hot;
 mod licences;
 mod lint;
 mod project;
@@ -28,7 +27,7 @@ enum Task {
     Lint,
     /// Run the matrix of plugins and cores
     Compat(compat::Args),
-    /// Make the archive that `distro/install.sh` installs
+    /// Make the wheel, and the archive that `distro/install.sh` installs
     Dist(dist::Args),
     /// Measure a release build against its budgets
     Bench(bench::Args),
@@ -38,8 +37,6 @@ enum Task {
     Chaos(chaos::Args),
     /// Score a real model on small tasks
     Eval(eval::Args),
-    /// List the functions that every run calls, for the linker; needs valgrind
-    HotFunctions(hot::Args),
 }
 
 fn main() -> Result<()> {
@@ -54,6 +51,5 @@ fn main() -> Result<()> {
         Task::Catalogue(args) => catalogue::run(args),
         Task::Chaos(args) => chaos::run(args),
         Task::Eval(args) => eval::run(args),
-        Task::HotFunctions(args) => hot::run(args),
     }
 }

@@ -42,8 +42,10 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Builds `dashr`, and returns its path.
-pub fn build(release: bool) -> Result<PathBuf> {
-    run(cargo().args(["build", "--package", "dashr"]).args(release.then_some("--release")))?;
-    Ok(target().join(if release { "release/dashr" } else { "debug/dashr" }))
+/// Builds `dashr`, as it is shipped or for debugging, and returns its path.
+pub fn build(as_shipped: bool) -> Result<PathBuf> {
+    run(cargo()
+        .args(["build", "--package", "dashr"])
+        .args(as_shipped.then_some("--profile=dist")))?;
+    Ok(target().join(if as_shipped { "dist/dashr" } else { "debug/dashr" }))
 }

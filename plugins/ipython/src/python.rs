@@ -9,10 +9,12 @@ use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Process, Sandbox};
 use dashr_sdk::text;
 
-pub const INSTALL_PYTHON: &str = "install Python 3.11 or later, or set DASHR_PYTHON to one. \
+pub const INSTALL_PYTHON: &str = "install Python 3.11 or later, or uv, or set DASHR_PYTHON to one. \
     `--preset standard` needs no Python";
 
 const OLDEST: (u32, u32) = (3, 11);
+const FETCHED: &str = "3.13";
+const FETCH_LIMIT: Duration = Duration::from_secs(600);
 const NAMES: [&str; 7] =
     ["python3", "python", "python3.15", "python3.14", "python3.13", "python3.12", "python3.11"];
 /// This must run on any version, in order to report that it is too old.
@@ -71,8 +73,24 @@ impl Trusted {
                 Err(why) => faults.push(format!("the kernel found {path}, which {why}")),
             }
         }
+        if without_venv.is_none() {
+            without_venv = self.python_of_uv().await;
+        }
         let none = "the kernel needs a Python from outside the workspace, and none is on PATH";
         without_venv.ok_or_else(|| missing(faults.into_iter().next().unwrap_or(none.into())))
+    }
+
+    /// One that uv has, or fetches into its own folder.
+    async fn python_of_uv(&self) -> Option<Interpreter> {
+        let (uv, wanted) = (self.uv()?, format!(">={}.{}", OLDEST.0, OLDEST.1));
+        let find = ["python", "find", "--system", "--no-project", &wanted];
+        let mut found = self.run(&uv, &find, PROBE_LIMIT).await;
+        if found.is_err() {
+            self.run(&uv, &["python", "install", "--no-bin", FETCHED], FETCH_LIMIT).await.ok()?;
+            found = self.run(&uv, &find, PROBE_LIMIT).await;
+        }
+        let path = found.ok().filter(|path| self.is_trusted(path.trim().as_ref()))?;
+        probe(&*self.sandbox, self.process(path.trim())).await.ok()
     }
 
     pub fn uv(&self) -> Option<String> {

@@ -89,3 +89,18 @@ fn it_leaves_a_dashr_that_it_did_not_install() {
     has(&said, &[text(&link(&bed)), "was not put there by this script"]);
     assert_eq!(bed.read(link(&bed)), "from cargo");
 }
+
+#[test]
+fn of_a_release_it_takes_this_machines_archive() {
+    let bed = bed();
+    let own = format!("dashr-9.0.0-{}-{}", std::env::consts::ARCH, std::env::consts::OS);
+    let list = || bed.spawn(bed.program("sh").args(["-c", "sha256sum *.gz > SHA256SUMS"])).wait();
+    archive(&bed, "dashr-9.0.0-other-linux", "echo other");
+    archive(&bed, &format!("{own}-offline"), "echo offline");
+    list().exits(0);
+    has(&install(&bed, &["."]).exits(1).stderr, &["has no archive for"]);
+    archive(&bed, &own, "echo own");
+    list().exits(0);
+    install(&bed, &["."]).exits(0);
+    assert_eq!(version(&bed), "own");
+}
