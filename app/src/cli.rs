@@ -8,7 +8,7 @@ use dashr_sdk::text::nearest;
 
 use crate::commands::{
     demo, doctor, harness, live, login, models, plugin, preset, prompt, replay, servers, session,
-    setup, trust,
+    setup, trust, web,
 };
 use crate::flags::{Flags, Pictures};
 use crate::{acp, run, stdout, tui};
@@ -18,6 +18,7 @@ Examples:
   dashr demo                                   see it work, with no key
   dashr                                        talk to it in this folder
   dashr 'Fix the failing test'                 the same, with a first message
+  dashr web                                    the same, as a notebook in your browser
   dashr run 'Fix the failing test'             one task; the answer goes to stdout
   git diff | dashr run 'Review this'           piped input joins the prompt
   dashr run --context log=big.log 'Why did it crash?'
@@ -47,6 +48,8 @@ enum Command {
     Run(run::Args),
     #[command(flatten)]
     Live(live::Command),
+    /// Work in a browser, and serve the HTTP API
+    Web(web::Args),
     /// Watch the real stack follow a scripted model on a scratch project; needs no key
     Demo,
     /// Build the kernel's Python environment now, instead of on first need
@@ -95,6 +98,7 @@ impl Cli {
         match command {
             Command::Run(args) => run::run(args).await,
             Command::Live(command) => live::run(command).await,
+            Command::Web(args) => web::run(args).await,
             Command::Demo => demo::run().await,
             Command::Setup(args) => setup::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,

@@ -17,3 +17,4 @@ pub mod servers;
 pub mod session;
 pub mod setup;
 pub mod trust;
+pub mod web;

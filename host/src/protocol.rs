@@ -48,6 +48,13 @@ pub enum Request {
     State,
     /// Gives the models that the person can use, without asking any server.
     Models,
+    /// Gives the questions that wait, each with its id.
+    Questions,
+    /// Gives what `Kernels::inspect` says of a variable of the root agent.
+    Inspect(Value),
+    /// Gives the `Diff` of the files since the start of a turn, by default the first that has a
+    /// checkpoint; or nothing, if there is no such checkpoint.
+    Diff { turn: Option<u64> },
     /// Gives the [`Offer`] of a relayed session.
     Offer,
     /// Runs a call in a relayed session, as if its model had made it. It gives [`Called`].
@@ -249,6 +256,14 @@ pub struct Called {
     pub notes: Vec<Arc<Message>>,
 }
 
+/// A logged event as programs get it.
+#[derive(Serialize)]
+pub struct EventLine<'a> {
+    pub session: &'a str,
+    #[serde(flatten)]
+    pub event: &'a Logged,
+}
+
 /// A request under the id that its reply will carry.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Numbered<R = Request> {
@@ -275,6 +290,23 @@ impl Ending {
     /// What the whole tree has spent.
     pub fn usage(&self) -> Usage {
         total(self.agents.values())
+    }
+
+    /// The last line of `run --json`.
+    pub fn result(&self) -> Value {
+        let (Self { session, outcome, value, agents }, usage) = (self, self.usage());
+        let mut result = json!({
+            "type": "result",
+            "session": session,
+            "status": outcome.status,
+            "text": outcome.text,
+            "usage": usage,
+            "cost": usage.cost,
+            "agents": agents,
+        });
+        value.iter().for_each(|value| result["value"] = value.clone());
+        outcome.error.iter().for_each(|error| result["error"] = json!(error));
+        result
     }
 }
 

@@ -3,6 +3,8 @@
 
 use std::collections::HashMap;
 
+use dashr_sdk::checkpoints::{Checkpoints, Diff};
+use dashr_sdk::kernels::Kernels;
 use dashr_sdk::llm::{Listing, Llm};
 use dashr_sdk::prelude::*;
 use futures::stream::{FuturesUnordered, StreamExt};
@@ -114,12 +116,33 @@ impl Host {
                 let llm = self.launch.service::<dyn Llm>().await?;
                 json!(llm.models(Listing::new().with_is_offline(true)).await?)
             }
+            Request::Questions => {
+                let live = self.board.lock();
+                json!(Vec::from_iter(live.questions.iter().map(|(id, it)| (id, &it.question))))
+            }
+            Request::Inspect(look) => {
+                let kernels = self.launch.service::<dyn Kernels>().await?;
+                kernels.inspect(&self.root()?, look, cancel).await?
+            }
+            Request::Diff { turn } => json!(cancel.run(self.diff(turn)).await??),
             Request::Offer => json!(self.relay()?.offer),
             Request::Call { name, arguments } => {
                 json!(self.relay()?.call(&name, &arguments, &cancel).await?)
             }
             _ => Value::Null,
         })
+    }
+
+    async fn diff(&self, turn: Option<u64>) -> Result<Option<Diff>> {
+        let Some(checkpoints) = self.launch.ctx.optional::<dyn Checkpoints>().await? else {
+            return Ok(None);
+        };
+        let session = self.root()?.session;
+        let mut listed = checkpoints.list(&session).await?.into_iter();
+        match listed.find(|it| it.turn.is_some() && (turn.is_none() || it.turn == turn)) {
+            Some(checkpoint) => checkpoints.diff(&session, checkpoint.id).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// Writes until the client has gone, which is an error.

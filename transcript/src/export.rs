@@ -10,7 +10,7 @@ use dashr_sdk::Result;
 use dashr_sdk::sessions::Sessions;
 
 use self::document::Document;
-pub use self::document::encoded;
+pub use self::document::{encoded, missing};
 pub use self::markdown::fence;
 
 #[derive(Clone, Copy)]

@@ -1,14 +1,18 @@
-//! A log as a person reads it. The terminal UI, ACP, exports and replay all start from here.
+//! A log as a person reads it. Every front end, export and replay starts from here.
 //!
 //! Only appended messages count, so a transcript keeps whatever compaction has replaced.
 
 #![allow(missing_docs, reason = "no crate but the SDK is published")]
 
 mod call;
+pub mod context;
 mod conversation;
+mod draft;
 pub mod export;
 pub mod highlight;
+pub mod html;
 mod outcome;
+mod parts;
 mod reader;
 mod tail;
 mod uncaptioned;
@@ -21,7 +25,9 @@ pub use conversation::Conversation;
 use dashr_sdk::agents::{Outcome, Status};
 use dashr_sdk::checkpoints::Changed;
 use dashr_sdk::sessions::Logged;
+pub use draft::written_cell;
 pub use outcome::{CallOutcome, Piece};
+pub use parts::{Key, Part, Parts, Run};
 pub use reader::Reader;
 pub use tail::Tail;
 pub use words::{changed_files, counted, local_time, rounded};

@@ -3,12 +3,11 @@
 
 use std::io::{self, ErrorKind, IsTerminal};
 
-use dashr_host::protocol::{Commanded, Ending, Request, Since, Update};
+use dashr_host::protocol::{Commanded, Ending, EventLine, Request, Since, Update};
 use dashr_host::{Client, Resume, Updates};
 use dashr_sdk::Latch;
 use dashr_sdk::agents::{Outcome, Status};
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::Logged;
 use tokio::sync::oneshot;
 
 use super::progress::Progress;
@@ -41,13 +40,6 @@ pub struct Output {
     client: Client,
     report: Option<oneshot::Sender<Result<Report>>>,
     written: oneshot::Receiver<bool>,
-}
-
-#[derive(Serialize)]
-struct EventLine<'a> {
-    session: &'a str,
-    #[serde(flatten)]
-    event: &'a Logged,
 }
 
 impl Report {
@@ -147,21 +139,9 @@ async fn write(
 
 /// Prints the result or the answer, and why the task did not complete.
 pub fn conclude(ending: &Ending, is_json: bool) -> io::Result<()> {
-    let Ending { session, outcome, value, agents } = ending;
+    let Ending { outcome, value, .. } = ending;
     let printed = if is_json {
-        let usage = ending.usage();
-        let mut result = json!({
-            "type": "result",
-            "session": session,
-            "status": outcome.status,
-            "text": outcome.text,
-            "usage": usage,
-            "cost": usage.cost,
-            "agents": agents,
-        });
-        value.iter().for_each(|value| result["value"] = value.clone());
-        outcome.error.iter().for_each(|error| result["error"] = json!(error));
-        stdout::json(&result)
+        stdout::json(&ending.result())
     } else if let Some(value) = value {
         stdout::json(value)
     } else if outcome.status == Status::Completed || !outcome.text.is_empty() {

@@ -1,7 +1,4 @@
-//! What every format is made from: a transcript with each call's parts put together.
-
-use std::collections::HashMap;
-use std::sync::Arc;
+//! What every format is made from.
 
 use base64::Engine;
 use dashr_sdk::Result;
@@ -10,37 +7,13 @@ use dashr_sdk::message::Image;
 use dashr_sdk::sessions::{Forked, Header, Query, Record, Sessions};
 use dashr_sdk::text::headline;
 
-use crate::{Call, CallOutcome, Item, Nested, changed_files};
+use crate::{Part, Parts};
 
 /// One agent's session.
 pub struct Document {
     pub header: Header,
     pub model: Option<String>,
     pub parts: Vec<Part>,
-}
-
-/// A section of a document.
-pub enum Part {
-    Request(String),
-    Answer(String),
-    /// Text of second rank, under a label: thinking, a note or a summary.
-    Aside {
-        label: String,
-        text: String,
-    },
-    Run(Box<Run>),
-    /// What a call changed in a file, other than through a tool.
-    Diff(String),
-    /// One line, such as why a turn stopped.
-    Remark(String),
-}
-
-/// A direct call with all that came of it.
-pub struct Run {
-    pub call: Arc<Call>,
-    pub nested: Vec<Nested>,
-    /// Nothing, if it is still running.
-    pub outcome: Option<CallOutcome>,
 }
 
 impl Document {
@@ -64,7 +37,7 @@ impl Document {
             // A forked child's log starts with a copy of its parent's, which is shown already.
             let copied = events.iter().rposition(|it| it.entry.kind == Forked::TYPE);
             events.drain(..copied.filter(|_| !documents.is_empty()).unwrap_or(0));
-            let parts = assemble(crate::items(&events));
+            let parts = Parts::of(&events);
             documents.push(Self { header, model: request.map(|it| it.model), parts });
         }
         Ok(documents)
@@ -73,7 +46,7 @@ impl Document {
     /// A root's first request, or a child's label.
     pub fn title(&self) -> String {
         let request = self.parts.iter().find_map(|part| match part {
-            Part::Request(text) => Some(headline(text, 80)),
+            Part::Request { text, .. } => Some(headline(text, 80)),
             _ => None,
         });
         let label = Some(headline(&self.header.label, 80)).filter(|label| !label.is_empty());
@@ -97,17 +70,6 @@ impl Document {
     }
 }
 
-impl Run {
-    /// What the model asked for, and its language: a cell's code, an edit's diff or the arguments.
-    pub fn source(&self) -> (&str, String) {
-        match (self.call.code(), self.outcome.as_ref().and_then(|it| it.changes.first())) {
-            (Some(code), _) => (&self.call.caption.language, code.to_owned()),
-            (_, Some(change)) => ("diff", change.diff.clone()),
-            _ => ("json", format!("{:#}", self.call.arguments)),
-        }
-    }
-}
-
 /// A picture's bytes in Base64, unless its file is gone.
 pub fn encoded(image: &Image) -> Option<String> {
     let bytes = std::fs::read(&image.path).ok()?;
@@ -117,43 +79,4 @@ pub fn encoded(image: &Image) -> Option<String> {
 /// What stands in for a picture whose file is gone.
 pub fn missing(image: &Image) -> String {
     format!("The picture {} cannot be read.", image.path)
-}
-
-fn assemble(items: Vec<Item>) -> Vec<Part> {
-    let (mut parts, mut running) = (Vec::new(), HashMap::new());
-    let aside = |label: &str, text| Part::Aside { label: label.to_owned(), text };
-    for item in items {
-        match item {
-            Item::Request(text) => parts.push(Part::Request(text)),
-            Item::Answer(text) => parts.push(Part::Answer(text)),
-            Item::Thinking(text) => parts.push(aside("Thinking", text)),
-            Item::Note { source, text } => {
-                parts.push(aside(&format!("Message from {source}"), text))
-            }
-            Item::Compacted(text) => {
-                parts.push(aside("Earlier context was compacted to this", text))
-            }
-            Item::Stopped(reason) => parts.push(Part::Remark(reason)),
-            Item::Changed(changed) => {
-                parts.push(Part::Remark(changed_files(&changed)));
-                parts.extend(changed.changes.into_iter().filter_map(|it| it.diff).map(Part::Diff));
-            }
-            Item::Call(call) => {
-                running.insert(call.id.clone(), parts.len());
-                parts.push(Part::Run(Box::new(Run { call, nested: Vec::new(), outcome: None })));
-            }
-            Item::Nested(nested) => match running.get(&nested.call.id).map(|at| &mut parts[*at]) {
-                Some(Part::Run(run)) => run.nested.push(nested),
-                _ => parts.push(Part::Remark(format!("Between steps: {}", nested.title()))),
-            },
-            Item::Result(outcome) => {
-                if let Some(Part::Run(run)) =
-                    running.remove(&outcome.call.id).map(|at| &mut parts[at])
-                {
-                    run.outcome = Some(outcome);
-                }
-            }
-        }
-    }
-    parts
 }

@@ -3,7 +3,8 @@
 use dashr_sdk::text::inert;
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 
-use super::document::{Document, Part, Run};
+use super::document::Document;
+use crate::{Part, Parts, Run, changed_files};
 
 pub fn render(documents: &[Document]) -> String {
     let mut blocks = Vec::new();
@@ -23,11 +24,16 @@ pub fn heading(document: &Document) -> String {
 
 pub fn part(part: &Part) -> String {
     match part {
-        Part::Request(text) => format!("## Request\n\n{}", fence("text", text)),
+        Part::Request { text, .. } => format!("## Request\n\n{}", fence("text", text)),
         Part::Answer(text) => contained(text),
         Part::Aside { label, text } => format!("*{}*\n\n{}", escape(label), fence("text", text)),
         Part::Remark(text) => format!("> {}", escape(text)),
-        Part::Diff(diff) => fence("diff", diff),
+        Part::Compacted(text) => format!("*{}*\n\n{}", Parts::COMPACTED, fence("text", text)),
+        Part::Changed(changed) => {
+            let diffs = changed.changes.iter().filter_map(|it| it.diff.as_ref());
+            let diffs: String = diffs.map(|it| format!("\n\n{}", fence("diff", it))).collect();
+            format!("> {}{diffs}", escape(&changed_files(changed)))
+        }
         Part::Run(run) => {
             let (language, source) = run.source();
             let mut blocks = vec![title(run), fence(language, &source)];

@@ -4,9 +4,10 @@ use dashr_sdk::kernels::{Raised, Rich};
 use dashr_sdk::text::inert;
 use serde_json::{Value, json};
 
-use super::document::{Document, Part, Run, encoded, missing};
+use super::document::{Document, encoded, missing};
 use super::markdown;
 use crate::{CallOutcome, Piece};
+use crate::{Part, Run};
 
 pub fn render(documents: &[Document]) -> serde_json::Result<String> {
     let (mut cells, mut runs) = (Vec::new(), Vec::<&Run>::new());
