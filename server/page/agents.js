@@ -61,7 +61,9 @@ export function agentsView(session) {
       /** @type {Branch[]} */
       const branches = await get(`${session.rootRoute}/branches`);
       const groups = [...Map.groupBy(branches, (it) => it.attempt?.group).values()].reverse();
-      if (isNewBranches(branches)) fill(compared, ...groups.map((it) => comparison(session, it)));
+      const newest = groups.find((it) => it[0].attempt);
+      if (isNewBranches(branches))
+        fill(compared, ...groups.map((it) => comparison(session, it, it === newest)));
     } catch (error) {
       isNewBranches();
       fill(compared, failed(error, loadBranches));
@@ -99,8 +101,9 @@ export function agentsView(session) {
  * Branches that were tried together, or all those that were not.
  * @param {Session} session
  * @param {Branch[]} branches
+ * @param {boolean} isNewest Whether they are of the latest `/try`.
  */
-function comparison(session, branches) {
+function comparison(session, branches, isNewest) {
   branches.sort((a, b) => (a.attempt?.rank ?? 0) - (b.attempt?.rank ?? 0));
   const request = branches[0].attempt?.request;
   const isDecided = Boolean(request) && branches.some((it) => it.isMerged);
@@ -112,7 +115,8 @@ function comparison(session, branches) {
       ({ options }) =>
         tried && options.length === branches.length + 1 && options[tried.rank].includes(label),
     );
-    if (question && tried) session.questions.answer(question, question.options[tried.rank]);
+    if (question && tried && isNewest)
+      session.questions.answer(question, question.options[tried.rank]);
     else session.command(`/branches keep ${id}`);
   }
 

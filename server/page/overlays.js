@@ -13,13 +13,15 @@ export const SHORT_LIST = 9;
 export const toasts = h('div.toasts', { 'aria-live': 'polite' });
 
 /**
- * A warning stays until it is dismissed.
+ * A warning stays until it is dismissed. Other news gives way to the next.
  * @param {string} text
  */
 export function toast(text, isWarning = false) {
   const element = h('div.toast', { role: isWarning ? 'alert' : undefined }, h('span', {}, text));
   element.append(iconButton('close', 'Dismiss', () => element.remove()));
-  const all = [...toasts.children].filter((other) => other.textContent !== text);
+  const all = [...toasts.children].filter(
+    (other) => other.role === 'alert' && other.textContent !== text,
+  );
   fill(toasts, ...all.slice(1 - MAX_TOASTS), element);
   if (!isWarning) setTimeout(() => element.remove(), TOAST_MILLISECONDS);
 }

@@ -78,6 +78,6 @@ export function settings(session) {
 function gauge(id, percent) {
   const title = `${percent}% of the window is used`;
   const element = h('a.gauge', { href: `#/${id}/context`, 'aria-label': title, title });
-  element.style.setProperty('--share', `${Math.max(percent, 3)}%`);
+  element.style.setProperty('--share', `${Math.max(percent, 8)}%`);
   return element;
 }

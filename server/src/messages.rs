@@ -1,9 +1,11 @@
 //! Talking to a session: messages, slash commands, and the answers to its questions.
 
-use dashr_host::protocol::{self, Input, Request};
+use dashr_host::command_in;
+use dashr_host::protocol::{self, Input, Request, State};
 use dashr_sdk::agents::Delivery;
 use dashr_sdk::llm::Model;
 use dashr_sdk::prelude::*;
+use dashr_sdk::sessions::Header;
 use dashr_sdk::{commands, user};
 use dashr_transcript::html;
 
@@ -40,6 +42,14 @@ pub struct Sent {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub struct Stopped {
+    id: String,
+    /// Whether to stop all the agents below it too.
+    #[serde(default)]
+    children: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub struct Queued {
     id: String,
     seq: u64,
@@ -48,7 +58,7 @@ pub struct Queued {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Typed {
-    /// The command, up to the cursor.
+    /// The command with its slash, or what has been typed of it.
     text: String,
 }
 
@@ -148,18 +158,43 @@ async fn deliver(app: Arc<App>, Found { agent, root }: Found, input: Input) -> R
     Ok(Sent { seq: None, text: done.text, html, next, draft: done.draft })
 }
 
+pub async fn command(
+    app: Arc<App>,
+    id: Id,
+    Json(Typed { text }): Json<Typed>,
+) -> Result<Json<Sent>> {
+    let name = command_in(&text).map(|(name, _)| name).unwrap_or_default();
+    if !has_command(&app, &app.find(&id.id).await?.root, name).await? {
+        return Err(Code::NotFound.error(format!("the session's preset has no command `/{name}`")));
+    }
+    send(app, id, Json(Message::new(text)?)).await
+}
+
+async fn has_command(app: &App, root: &Header, name: &str) -> Result<bool> {
+    let (client, mut updates) = app.wake(root).await?;
+    let state: State = updates.until(client.ask(Request::State)).await?;
+    Ok(state.commands.iter().any(|it| it.name == name))
+}
+
 pub async fn withdraw(app: Arc<App>, Queued { id, seq }: Queued, (): ()) -> Result<NoContent> {
     let agent = app.find(&id).await?.agent.id;
     let text: Option<String> = app.ask(&id, Request::Withdraw { agent, seq }).await?;
     text.map(|_| NoContent).ok_or_else(|| Code::NotFound.error("no such message waits any more"))
 }
 
-pub async fn interrupt(app: Arc<App>, Id { id }: Id, (): ()) -> Result<NoContent> {
-    let Found { agent, root } = app.find(&id).await?;
+pub async fn interrupt(app: Arc<App>, stopped: Stopped, (): ()) -> Result<NoContent> {
+    let Found { agent, root } = app.find(&stopped.id).await?;
     if let Some(commands) = app.commands.lock().remove(&agent.id) {
         commands.cancel();
     }
-    app.ask_if_live::<Value>(&root, Request::Interrupt { agent: Some(agent.id) }).await?;
+    let agent = Some(agent.id);
+    let was_live =
+        app.ask_if_live::<Value>(&root, Request::Interrupt { agent: agent.clone() }).await?;
+    if stopped.children && was_live.is_some() && has_command(&app, &root, "agents").await? {
+        let stop = Request::Send(Input { agent, ..Input::new("/agents stop all") });
+        // It fails if none is running.
+        drop(app.ask_if_live::<Value>(&root, stop).await);
+    }
     Ok(NoContent)
 }
 

@@ -22,6 +22,7 @@ pub fn all(app: Arc<App>) -> Router {
     api.route(POST, "/sessions/{id}/files", files::upload, "Keep a file where cells can read it");
 
     api.route(POST, "/sessions/{id}/messages", messages::send, "Send a message or a slash command, as `dashr send` does");
+    api.route(POST, "/sessions/{id}/commands", messages::command, "Run a slash command. One that the preset lacks is refused, and not taken for a message");
     api.route(DELETE, "/sessions/{id}/messages/{seq}", messages::withdraw, "Take back a message that the model has not read");
     api.route(POST, "/sessions/{id}/interrupt", messages::interrupt, "Stop the agent's turn, and the commands that were sent to it here");
     api.route(POST, "/sessions/{id}/completions", messages::complete, "How a slash command, such as `/py`, could go on");

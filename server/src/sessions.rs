@@ -72,9 +72,6 @@ pub struct Start {
     cwd: Option<String>,
     /// A JSON Schema that the answers must fit.
     schema: Option<serde_json::Map<String, Value>>,
-    /// Ask no question: an approval is denied, and the model decides for itself.
-    #[serde(default)]
-    unattended: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -123,8 +120,7 @@ pub async fn start(app: Arc<App>, _: Nothing, Json(start): Json<Start>) -> Resul
     let workspace = folder(&app.paths().workspace, start.cwd.as_deref().unwrap_or_default())?;
     let first = start.prompt.map(Message::new).transpose()?;
     let output_schema = start.schema.map(Value::Object);
-    let mut options =
-        Options { output_schema, is_attended: !start.unattended, ..app.next_options() };
+    let mut options = Options { output_schema, ..app.next_options() };
     options.paths.workspace = workspace;
     let id = app.launch(options).await?;
     if let Some(message) = first

@@ -8,8 +8,10 @@ use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 
 use crate::project::{self, KERNEL_PINS, cargo, root};
 
-const PYTHON_SOURCE: &str = "plugins/ipython/python";
-const JAVASCRIPT_SOURCE: &str = "plugins/sidecar/node";
+const PYTHON_SOURCES: [&str; 2] = ["plugins/ipython/python", "clients/python/src"];
+/// Each has a `package.json` with its linters. The name is that of its copy.
+const JAVASCRIPT_SOURCES: [(&str, &str); 2] =
+    [("lint-node", "plugins/sidecar/node"), ("lint-page", "server/page")];
 const PYTHON_LINTERS: [&str; 2] = ["ruff==0.17.8", "mypy==2.5.0"];
 /// Words that would show that the registry knows what its plugins are for.
 const AGENT_WORDS: [&str; 7] = ["agent", "kernel", "llm", "model", "prompt", "session", "tool"];
@@ -33,7 +35,7 @@ pub fn run() -> Result<()> {
     ]))?;
     crate::api::check()?;
     lint_python()?;
-    lint_javascript()
+    JAVASCRIPT_SOURCES.into_iter().try_for_each(lint_javascript)
 }
 
 /// The registry depends on nothing that knows of agents, and a plugin crate on no other.
@@ -72,7 +74,7 @@ fn front_end_faults(metadata: &Metadata) -> Vec<String> {
     for package in &metadata.packages {
         let barred: &[&str] = match package.name.as_str() {
             "dashr" => &[],
-            "dashr-host" | "dashr-transcript" => &["clap", "crossterm", "ratatui"],
+            "dashr-host" | "dashr-server" | "dashr-transcript" => &["clap", "crossterm", "ratatui"],
             _ => continue,
         };
         for it in package.dependencies.iter().filter(|it| it.kind != DependencyKind::Development) {
@@ -99,8 +101,8 @@ fn vocabulary_faults() -> Result<Vec<String>> {
 }
 
 /// In a copy under the target folder, so that the checkout gets no `node_modules`.
-fn lint_javascript() -> Result<()> {
-    let folder = project::target().join("lint-node");
+fn lint_javascript((name, source): (&str, &str)) -> Result<()> {
+    let folder = project::target().join(name);
     let (manifest, stamp) =
         (folder.join("package.json"), folder.join("node_modules/installed.json"));
     std::fs::create_dir_all(&folder)?;
@@ -108,7 +110,7 @@ fn lint_javascript() -> Result<()> {
         // `node_modules` is no file, and stays.
         drop(std::fs::remove_file(old?.path()));
     }
-    for file in std::fs::read_dir(root().join(JAVASCRIPT_SOURCE))? {
+    for file in std::fs::read_dir(root().join(source))? {
         let file = file?;
         if file.file_type()?.is_file() {
             std::fs::copy(file.path(), folder.join(file.file_name()))?;
@@ -130,7 +132,7 @@ fn lint_python() -> Result<()> {
     };
     lint("ruff", &["check"])?;
     lint("ruff", &["format", "--check"])?;
-    lint("mypy", &["--strict", PYTHON_SOURCE])
+    PYTHON_SOURCES.into_iter().try_for_each(|source| lint("mypy", &["--strict", source]))
 }
 
 /// A virtual environment with the linters, and with the kernel's packages for their types.

@@ -24,14 +24,17 @@ pub struct Args {
     /// End when stdin does, and stop the sessions that were started here; for a program's own server
     #[arg(long)]
     until_eof: bool,
+    /// Ask no question: an approval is denied, and the model decides for itself
+    #[arg(long)]
+    unattended: bool,
     #[command(flatten)]
     flags: Flags,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let Args { port, host, no_open, until_eof, flags } = args;
+    let Args { port, host, no_open, until_eof, unattended, flags } = args;
     let mut signals = Signals::listen()?;
-    let options = Options { is_attended: true, ..flags.options(dashr_host::paths(None)?)? };
+    let options = Options { is_attended: !unattended, ..flags.options(dashr_host::paths(None)?)? };
     let mut server = Server::bind(host.as_deref(), port, options).await?;
     stdout::line(server.url())?;
     if !server.is_on_loopback() {

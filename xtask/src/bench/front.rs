@@ -1,5 +1,7 @@
 //! The terminal UI on a pseudo-terminal: its first frame, the echo of a key, and its idle cost.
 
+mod web;
+
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -16,6 +18,8 @@ pub const ALL: &[Benchmark] = &[
     ("terminal flood", flood),
     ("terminal attach", attach),
     ("terminal idle", idle),
+    ("web open", web::open),
+    ("web watchers", web::watchers),
 ];
 
 const EDITOR: &str = "Ask anything";

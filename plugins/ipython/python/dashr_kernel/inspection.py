@@ -12,6 +12,7 @@ from .displays import valid
 
 _MAX_COLUMNS = 60
 _MAX_CELL = 200
+_FEW_ROWS = 2_000
 _MAX_TEXT = 20_000
 _SCALARS = (type(None), bool, int, float, complex, bytes, bytearray)
 _BRIEF = reprlib.Repr()
@@ -125,9 +126,11 @@ def _of_polars(frame: Any) -> Grid:
         return list(zip(positions, part.rows() or [()] * len(positions), strict=True))
 
     def order(column: int, ranks: range, descends: bool) -> Sequence[int]:
-        keys = frame.to_series(column).to_frame("key").lazy().with_row_index("position")
+        keys = frame.to_series(column).to_frame("key").with_row_index("position")
+        # A lazy frame picks the first rows without sorting, which is slow for many of them.
+        keys = keys.lazy() if ranks.stop < _FEW_ROWS else keys
         ranked = keys.sort(["key", "position"], descending=descends, nulls_last=True)
-        return list(ranked.slice(ranks.start, len(ranks)).collect()["position"])
+        return list(ranked.lazy().slice(ranks.start, len(ranks)).collect()["position"])
 
     return Grid(len(frame), list(frame.schema.items()), rows, order)
 
