@@ -10,7 +10,11 @@ use crate::{CallOutcome, Piece};
 /// Comes before a cell's HTML. The frame's sandbox stops scripts, and this policy all loading.
 const FRAME_START: &str = "<!doctype html><meta http-equiv=\"Content-Security-Policy\" \
     content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\
+    <meta http-equiv=\"X-DNS-Prefetch-Control\" content=\"off\">\
     <base target=\"_blank\"><style>body{margin:12px;font:14px/1.5 system-ui,sans-serif}</style>";
+
+/// With these a browser connects ahead to a host, whatever the policy says.
+const CONNECTING_TAGS: [&str; 5] = ["embed", "frame", "iframe", "link", "object"];
 
 pub fn of(outcome: &CallOutcome) -> String {
     let piece = |piece| match piece {
@@ -22,7 +26,7 @@ pub fn of(outcome: &CallOutcome) -> String {
         // The same origin lets the live page measure it, and is safe as long as no script runs.
         Piece::Value(Rich { html: Some(html), .. }) => format!(
             "<iframe title=\"A cell's HTML\" sandbox=\"allow-same-origin\" srcdoc=\"{}\"></iframe>",
-            escape(&format!("{FRAME_START}{html}"))
+            escape(&format!("{FRAME_START}{}", unconnected(html)))
         ),
         Piece::Value(Rich { text, .. }) => block("", text),
         Piece::Raised(it) => raised(it),
@@ -30,6 +34,20 @@ pub fn of(outcome: &CallOutcome) -> String {
     let pieces = outcome.pieces().into_iter().map(piece);
     let shown: String = pieces.chain(outcome.images.iter().map(picture)).collect();
     format!("<div class=\"output\">{shown}</div>")
+}
+
+/// The HTML with each of the connecting tags renamed to one that means nothing.
+fn unconnected(html: &str) -> String {
+    let mut safe = String::with_capacity(html.len());
+    for piece in html.split_inclusive('<') {
+        let is_named =
+            |tag: &&str| piece.get(..tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag));
+        if safe.ends_with('<') && CONNECTING_TAGS.iter().any(is_named) {
+            safe += "no-";
+        }
+        safe += piece;
+    }
+    safe
 }
 
 pub fn picture(image: &Image) -> String {

@@ -38,7 +38,7 @@ fn diff(diff: &str) -> String {
             Some('-') => ("removed", None),
             Some('+') => ("added", next),
             Some(' ') => ("kept", next),
-            _ => ("kept", None),
+            _ => ("comment", None),
         };
         next = number.map(|it| it.saturating_add(1)).or(next);
         let number = number.map(|it| format!(" data-line=\"{it}\"")).unwrap_or_default();

@@ -19,7 +19,8 @@ def the_notebook_shows_all_as_text_and_fetches_nothing():
     with Server() as server, opened(server) as page, socket.create_server(("127.0.0.1", 0)) as trap:
         bait = f"http://127.0.0.1:{trap.getsockname()[1]}"
         html = (
-            f"<p style='height:300px'>Framed</p><img src='{bait}/picture'>"
+            f"<p style='height:300px'>Framed</p><img hidden src='{bait}/picture'>"
+            f"<LINK rel=preconnect href='{bait}'><iframe hidden src='{bait}/frame'></iframe>"
             f"<meta http-equiv=refresh content='0;url={bait}/away'>"
             "<script>parent.document.title = document.body.textContent = 'ran'</script>"
         )
