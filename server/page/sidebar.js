@@ -192,7 +192,7 @@ export class Sidebar {
       }),
       h('span.name', {}, titleOf(session)),
       h('span.facts', {}, dotted(isActive ? STATUS_WORDS[status] : ago(updated), spent(session))),
-      excerpt && h('span.excerpt', {}, excerpt),
+      excerpt && excerpt !== titleOf(session) && h('span.excerpt', {}, excerpt),
     );
   }
 }

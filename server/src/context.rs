@@ -1,18 +1,22 @@
 //! What fills an agent's window, and what compaction has taken out of it.
 
+use std::ops::ControlFlow;
+
 use dashr_host::protocol::{Request, State};
+use dashr_host::stored;
 use dashr_sdk::agents::records::{AssistantMessage, RequestHeader};
 use dashr_sdk::compaction::Summarised;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Logged, Query, Record};
+use dashr_sdk::text::clip;
 use dashr_transcript::context::shares;
 
 use crate::api::Json;
 use crate::app::{App, Found, Id};
 use crate::notebook::of_types;
-use crate::search::{Hit, Search};
 
 const MAX_HITS: usize = 100;
+const MAX_CHARACTERS: usize = 20_000;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Overview {
@@ -42,15 +46,20 @@ struct Compaction {
 pub struct Wanted {
     id: String,
     /// Letter case and the kind of white space do not matter. The first 100 hits are given.
-    #[schemars(length(max = 2000))]
+    #[schemars(length(min = 1, max = 2000))]
     q: String,
 }
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Original {
-    #[serde(flatten)]
-    hit: Hit,
+    seq: u64,
+    /// `request`, `reply`, `result` or `note`.
+    kind: &'static str,
+    /// The words around the match.
+    excerpt: String,
+    /// The message, which is cut if it is very long.
+    text: String,
     /// Whether the model now sees only a summary or a shorter copy of it.
     is_compacted: bool,
 }
@@ -79,14 +88,19 @@ pub async fn overview(app: Arc<App>, Id { id }: Id, (): ()) -> Result<Json<Overv
 
 pub async fn originals(app: Arc<App>, wanted: Wanted, (): ()) -> Result<Json<Vec<Original>>> {
     let id = app.find(&wanted.id).await?.agent.id;
-    let Some(search) = Search::start(&app, &wanted.q, Some(id.clone())).await? else {
-        return Ok(Json(Vec::new()));
+    let (surface, mut originals) = (app.sessions.view(&id).await?.surface().await?, Vec::new());
+    let note = |stored::Found { session, seq, kind, text, excerpt }| {
+        // Its children come after it.
+        if session != id || originals.len() == MAX_HITS {
+            return ControlFlow::Break(());
+        }
+        let (text, is_compacted) =
+            (clip(&text, MAX_CHARACTERS), surface.iter().all(|it| it.seq != seq));
+        originals.push(Original { seq, kind, excerpt, text, is_compacted });
+        ControlFlow::Continue(())
     };
-    let hits = search.hits(&app, &id, MAX_HITS).await?;
-    let surface = app.sessions.view(&id).await?.surface().await?;
-    let original =
-        |hit: Hit| Original { is_compacted: surface.iter().all(|it| it.seq != hit.seq), hit };
-    Ok(Json(hits.into_iter().map(original).collect()))
+    stored::search(&*app.sessions, &wanted.q, Some(id.clone()), note).await?;
+    Ok(Json(originals))
 }
 
 fn compaction(Logged { seq, time, entry, .. }: &Logged) -> Option<Compaction> {

@@ -19,7 +19,6 @@ mod notebook;
 mod page;
 mod routes;
 mod scene;
-mod search;
 mod sessions;
 mod variables;
 

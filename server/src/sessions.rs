@@ -1,9 +1,10 @@
 //! Listing, starting, copying and ending sessions.
 
 use std::collections::HashMap;
+use std::ops::ControlFlow;
 
 use dashr_host::protocol::{Activity, Request, Status};
-use dashr_host::{Options, background};
+use dashr_host::{Options, background, stored};
 use dashr_sdk::llm::Usage;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sessions::{Fork, NewSession, Summary};
@@ -11,7 +12,9 @@ use dashr_sdk::sessions::{Fork, NewSession, Summary};
 use crate::api::{Json, NoContent, Nothing};
 use crate::app::{App, Id};
 use crate::messages::{self, Message};
-use crate::search::Search;
+
+/// A shorter text is in nearly every session's messages.
+const SEARCHED_BYTES: usize = 3;
 
 #[derive(Serialize, JsonSchema)]
 pub struct ServerInfo {
@@ -87,25 +90,41 @@ pub async fn server(app: Arc<App>, _: Nothing, (): ()) -> Result<Json<ServerInfo
 pub async fn list(app: Arc<App>, filter: Filter, (): ()) -> Result<Json<Vec<Session>>> {
     let live = background::list(&app.paths().home).await.into_iter().flatten();
     let live: HashMap<_, _> = live.map(|it| (it.id, it.status)).collect();
-    let search = Search::start(&app, &filter.q.unwrap_or_default(), None).await?;
-    let mut listed = Vec::new();
+    let (text, limit) =
+        (filter.q.unwrap_or_default(), filter.limit.map_or(usize::MAX, |it| it as usize));
+    let (mut excerpts, mut listed) = (excerpts(&app, &text, limit).await?, Vec::new());
+    let words: Vec<_> = text.split_whitespace().map(str::to_lowercase).collect();
     for summary in app.sessions.list(None).await? {
-        if filter.limit.is_some_and(|limit| listed.len() >= limit as usize) {
+        if listed.len() >= limit {
             break;
         }
-        let mut excerpt = None;
-        if let Some(search) = &search {
-            let Summary { header, title, .. } = &summary;
+        let (Summary { header, title, .. }, excerpt) =
+            (&summary, excerpts.remove(&summary.header.id));
+        if excerpt.is_none() && !words.is_empty() {
             let name = app.sessions.about(&header.id).await.unwrap_or_default().name;
-            if !search.matches(&format!("{name}\n{title}\n{}\n{}", header.cwd, header.id)) {
-                let Some(hit) = search.first_in_tree(&app, &header.id).await else { continue };
-                excerpt = Some(hit.excerpt);
+            let known = format!("{name} {title} {} {}", header.cwd, header.id).to_lowercase();
+            if !words.iter().all(|word| known.contains(word)) {
+                continue;
             }
         }
         let activity = live.get(&summary.header.id).copied();
         listed.push(Session { excerpt, ..describe(&app, summary, activity).await });
     }
     Ok(Json(listed))
+}
+
+/// The first match in the messages of each of the newest so many trees that have one, by root.
+async fn excerpts(app: &App, text: &str, limit: usize) -> Result<HashMap<String, String>> {
+    let mut excerpts = HashMap::new();
+    let note = |found: stored::Found| {
+        let root = found.session.split('.').next().unwrap_or_default();
+        excerpts.entry(root.to_owned()).or_insert(found.excerpt);
+        if excerpts.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    if text.trim().len() >= SEARCHED_BYTES {
+        stored::search(&*app.sessions, text, None, note).await?;
+    }
+    Ok(excerpts)
 }
 
 pub async fn one(app: Arc<App>, Id { id }: Id, (): ()) -> Result<Json<Session>> {
@@ -168,7 +187,7 @@ pub async fn remove(app: Arc<App>, Id { id }: Id, (): ()) -> Result<NoContent> {
         Err(error) if error.code == Code::Failed => id,
         found => found?.root.id,
     };
-    app.sessions.remove(&id).await.map(|()| NoContent)
+    stored::remove(app.paths(), &[id]).await.map(|()| NoContent)
 }
 
 async fn describe(app: &App, summary: Summary, activity: Option<Activity>) -> Session {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use dashr_testbed::{Bed, DONE, Running, cell, say, script};
 
-use crate::bench::agents::{NO_COMPACTION, long_session};
+use crate::bench::agents::long_session;
 use crate::bench::{Figure, Setup, gaps, median};
 
 const WATCHERS: usize = 100;
@@ -46,7 +46,7 @@ pub fn watchers(setup: &Setup) -> Result<Vec<Figure>> {
 
 fn step(setup: &Setup, watchers: usize) -> Result<Duration> {
     let (bed, count) = (setup.bed(), setup.size(200));
-    let session = bed.detach([say(DONE)], NO_COMPACTION);
+    let session = bed.detach([say(DONE)], &[]);
     bed.dashr(&["wait", &session]).exits(0);
     let (server, mut stalled, mut readers) = (Server::start(&bed)?, Vec::new(), Vec::new());
     for number in 0..watchers {
