@@ -1,7 +1,5 @@
 //! How a session has changed its files, and the turns that it can go back to.
 
-use std::collections::HashMap;
-
 use dashr_host::protocol::Request;
 use dashr_sdk::agents::records::{TurnStart, UserMessage};
 use dashr_sdk::checkpoints::{Change, Diff};
@@ -59,14 +57,11 @@ pub async fn since(app: Arc<App>, Since { id, turn }: Since, (): ()) -> Result<J
     let is_recorded = diff.is_some();
     let (mut changes, patch) =
         diff.map(|it| (it.changes, format!("\n{}", it.patch))).unwrap_or_default();
-    // A line of a file cannot pass for a heading, as it has a mark first.
-    let parts = patch.split("\ndiff --git ").filter_map(|part| part.split_once('\n'));
-    let parts: HashMap<_, _> = parts.collect();
     let count = changes.len();
     changes.truncate(MAX_FILES);
-    for change in &mut changes {
-        let part = parts.get(&*heading(&change.path));
-        change.diff = part.and_then(|it| Some(it[it.find("\n@@")? + 1..].to_owned()));
+    // The patch has the files in order. No line of one can pass for a heading, as it has a mark first.
+    for (change, part) in changes.iter_mut().zip(patch.split("\ndiff --git ").skip(1)) {
+        change.diff = part.find("\n@@").map(|at| part[at + 1..].to_owned());
     }
     let turns = turns(&app, &app.find(&id).await?.root.id).await?;
     Ok(Json(Changes { is_recorded, count, files: files(&changes), turns }))
@@ -85,19 +80,6 @@ pub fn files(changes: &[Change]) -> Vec<File> {
         }
     };
     changes.iter().map(file).collect()
-}
-
-/// How git names a file at the head of its diff.
-fn heading(path: &str) -> String {
-    let escaped = path.bytes().map(|byte| match byte {
-        b'"' | b'\\' | b'\t' | b'\n' | b'\r' => byte.escape_ascii().to_string(),
-        b' '..=b'~' => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
-    });
-    match escaped.collect::<String>() {
-        plain if plain == path => format!("a/{path} b/{path}"),
-        quoted => format!("\"a/{quoted}\" \"b/{quoted}\""),
-    }
 }
 
 async fn turns(app: &App, root: &str) -> Result<Vec<Turn>> {

@@ -8,7 +8,8 @@ use cargo_metadata::{DependencyKind, Metadata, MetadataCommand, Package};
 
 use crate::project::{self, KERNEL_PINS, cargo, root};
 
-const PYTHON_SOURCES: [&str; 2] = ["plugins/ipython/python", "clients/python/src"];
+const PYTHON_SOURCES: [&str; 3] =
+    ["plugins/ipython/python", "plugins/sidecar/python", "clients/python/src"];
 /// Each has a `package.json` with its linters. The name is that of its copy.
 const JAVASCRIPT_SOURCES: [(&str, &str); 2] =
     [("lint-node", "plugins/sidecar/node"), ("lint-page", "server/page")];
