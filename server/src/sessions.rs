@@ -140,6 +140,8 @@ pub async fn start(app: Arc<App>, _: Nothing, Json(start): Json<Start>) -> Resul
     let first = start.prompt.map(Message::new).transpose()?;
     let output_schema = start.schema.map(Value::Object);
     let mut options = Options { output_schema, ..app.next_options() };
+    // `--trust-workspace` speaks of the server's own folder, and of no other.
+    options.choice.trusts_workspace &= workspace == options.paths.workspace;
     options.paths.workspace = workspace;
     let id = app.launch(options).await?;
     if let Some(message) = first
