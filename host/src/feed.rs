@@ -241,7 +241,7 @@ fn first_wanted(agent: &Tracked, since: &Since) -> u64 {
 fn count(live: &mut Live, subscription: &Subscription, change: isize) {
     let tallies = [
         (&mut live.subscribers, true),
-        (&mut live.watchers, subscription.is_live),
+        (&mut live.watchers, subscription.is_live && subscription.answers),
         (&mut live.answerers, subscription.answers),
     ];
     for (tally, _) in tallies.into_iter().filter(|(_, counts)| *counts) {

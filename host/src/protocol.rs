@@ -71,7 +71,8 @@ pub enum Request {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Subscription {
     pub since: Since,
-    /// Whether to get what no log holds too: deltas, running output and the state.
+    /// Whether to get what no log holds too: deltas, running output and the state. The state costs
+    /// each step some time, so it is kept fresh only for a client that also `answers`.
     pub is_live: bool,
     /// Whether a person sees the questions here.
     pub answers: bool,

@@ -43,7 +43,7 @@ export function agentsView(session) {
       h(`span.dot.${status}`, { role: 'img', 'aria-label': isRunning ? 'Working' : 'Idle' }),
       h('span.name', {}, name),
       h('span.spent', {}, spent(agent)),
-      h('span.facts', {}, activity),
+      h('span.facts', {}, activity.replaceAll('**', '')),
     );
     const stop = () => attempt(() => post(`/sessions/${id}/interrupt`));
     const element = h(

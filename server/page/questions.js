@@ -57,7 +57,7 @@ export class Questions {
       const onclick = () => this.answer(question, option);
       return h(`button.${isMain ? 'primary' : 'plain'}`, { type: 'button', onclick }, option);
     };
-    const choices = h(`div.options.${isList ? 'list' : ''}`, {}, ...options.map(button));
+    const choices = h(`div.options.${isList ? 'stacked' : ''}`, {}, ...options.map(button));
     const label = isOpenEnded ? 'Your answer' : 'Filter';
     const field = h('input', { placeholder: label, 'aria-label': label, required: isOpenEnded });
     const isLong = options.length > SHORT_LIST;

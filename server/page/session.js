@@ -162,7 +162,7 @@ export class Session {
   /** @param {number} change */
   #count(change) {
     this.commands += change;
-    this.composer.update();
+    this.#update();
   }
 
   /**

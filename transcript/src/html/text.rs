@@ -37,7 +37,7 @@ fn diff(diff: &str) -> String {
             }
             Some('-') => ("removed", None),
             Some('+') => ("added", next),
-            Some(' ') => ("kept", next),
+            Some(' ') | None => ("kept", next),
             _ => ("comment", None),
         };
         next = number.map(|it| it.saturating_add(1)).or(next);

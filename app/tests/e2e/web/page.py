@@ -217,6 +217,8 @@ def variables_changes_and_context_are_looked_into_and_rewound():
             "CELL: tides.clear(); print('gate code', 4400 + 17, 'pad ' * 1500); await write('tidé table.txt', 'high')",
         )
         expect(view).to_contain_text("is gone")
+        send(page, "/py tides.extend([{'ebb': 1}] * 1000)")
+        expect(view.locator("tbody th")).to_have_text(["ebb"])
         do(page, "CELL: await compact()")
         view = show(page, "Context")
         expect(view.locator(".shares")).to_contain_text("system prompt")

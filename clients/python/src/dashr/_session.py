@@ -30,7 +30,7 @@ class Options(TypedDict, total=False):
     """A JSON Schema, or a pydantic model, that each answer must fit."""
     cwd: str | os.PathLike[str] | None
     python: str | None
-    """The interpreter of cells, by default the caller's. With `None` the preset decides."""
+    """The interpreter of cells, by default the caller's. With `None` or a `preset`, that decides."""
     model: str | None
     preset: str | None
     sandbox: str | None
@@ -245,7 +245,7 @@ class Session:
 def _flags(options: Options) -> list[str]:
     given = {name: options.get(name) for name in _FLAGS}
     flags = [f"--{name.replace('_', '-')}={it}" for name, it in given.items() if it is not None]
-    if python := options.get("python", sys.executable):
+    if python := options.get("python", None if options.get("preset") else sys.executable):
         flags.append(f"--set=ipython.environment={json.dumps(python, ensure_ascii=False)}")
     return ["--unattended", *flags, *options.get("flags", ())]
 
