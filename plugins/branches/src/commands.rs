@@ -69,7 +69,7 @@ impl Record for Taken {
 
 pub async fn register(provider: Provider, ctx: Context, _: Handle<dyn Subagents>) -> Result<()> {
     let spec = Spec::typed::<Args, Merged>(MERGE, DESCRIPTION)
-        .doing(&[SideEffect::Write])
+        .doing(&[SideEffect::Write, SideEffect::Model])
         .with_sandboxed(true)
         .with_shown(Shown::new().with_subject(vec!["subagent_id".into()]));
     // In a task of its own, a merge is not cut short by a caller who gives up.
