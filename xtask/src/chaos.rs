@@ -6,6 +6,7 @@
 mod audit;
 mod background;
 mod fault;
+mod saved_state;
 mod trial;
 mod workload;
 
@@ -25,7 +26,7 @@ use crate::project;
 #[derive(clap::Args)]
 pub struct Args {
     /// How many trials to run
-    #[arg(long, default_value_t = 33)]
+    #[arg(long, default_value_t = 45)]
     count: u64,
     /// The first trial's seed. The others follow it, and a seed fixes the fault and the workload
     #[arg(long, default_value_t = 0)]

@@ -15,12 +15,16 @@ pub enum Fault {
     Detach,
     DeadClient,
     KillSession,
+    KillSaving,
+    KillRewind,
+    KillPrune,
+    KillBranch,
 }
 
 impl Fault {
     /// Seeds take the faults in turn, so that a small sample has them all.
     pub fn of(seed: u64) -> Self {
-        const ALL: [Fault; 11] = [
+        const ALL: [Fault; 15] = [
             Fault::KillLauncher,
             Fault::SignalLauncher,
             Fault::KillKernel,
@@ -32,6 +36,10 @@ impl Fault {
             Fault::Detach,
             Fault::DeadClient,
             Fault::KillSession,
+            Fault::KillSaving,
+            Fault::KillRewind,
+            Fault::KillPrune,
+            Fault::KillBranch,
         ];
         ALL[(seed % ALL.len() as u64) as usize]
     }
@@ -49,6 +57,10 @@ impl Fault {
             Self::Detach => "/detach or a lost terminal",
             Self::DeadClient => "dead or frozen client",
             Self::KillSession => "kill -9 of a background session",
+            Self::KillSaving => "kill -9 during snapshots and checkpoints",
+            Self::KillRewind => "kill -9 during a rewind",
+            Self::KillPrune => "kill -9 during pruning",
+            Self::KillBranch => "kill -9 during a branch and its merge",
         }
     }
 

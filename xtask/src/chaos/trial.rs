@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use super::fault::Fault;
 use super::workload::{RECOVERED_MARK, Workload};
-use super::{audit, background};
+use super::{audit, background, saved_state};
 
 pub const PROMPT: &str = "Count the herons.";
 const RESUMED_MARK: &str = "mark-of-the-resumed-run";
@@ -29,6 +29,10 @@ pub fn run(binary: &Path, seed: u64) -> Result<()> {
     nix::sys::prctl::set_child_subreaper(true)?;
     let _sweep = audit::Sweep;
     let (bed, fault, mut random) = (Bed::new(binary), Fault::of(seed), Rng::with_seed(seed));
+    if let Some(trial) = saved_state::trial(fault) {
+        trial(&bed, &mut random)?;
+        return audit::no_process_is_left();
+    }
     let uses_kernel = fault.needs_kernel() || random.u8(..3) == 0;
     let workload = Arc::new(Workload::new(uses_kernel, fault == Fault::CutStream, &mut random));
     let preset = ["--preset", if uses_kernel { "rlm" } else { "standard" }];
