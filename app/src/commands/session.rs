@@ -79,11 +79,14 @@ pub async fn run(command: Command) -> Result<ExitCode> {
 async fn manage(store: &Launch, command: Stored) -> Result<()> {
     let sessions = store.service::<dyn Sessions>().await?;
     match command {
-        Stored::List { json } => list(
-            &Listed::all(&*sessions, &store.paths.home, sessions.list(None).await?).await,
-            &Sizes::of(&*sessions).await?,
-            json,
-        )?,
+        Stored::List { json } => {
+            let listed =
+                Listed::all(&*sessions, &store.paths.home, sessions.list(None).await?).await;
+            list(&listed, &Sizes::of(&*sessions).await?, json)?;
+            if !json {
+                space::mention_shared(&store.paths.home);
+            }
+        }
         Stored::Prune(args) => space::prune(store, args).await?,
         Stored::Show { id } => {
             stdout::line(render(&*sessions, &id, Format::Markdown).await?.trim_end())?

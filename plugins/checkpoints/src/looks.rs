@@ -17,6 +17,8 @@ use crate::recorder::{Recorder, Turn};
 
 /// The first request gets the processor to itself for this long, unless a tool is waiting.
 const HEAD_START: Duration = Duration::from_millis(40);
+/// A tool that waits longer than this for a look says why.
+const LONG_WAIT: Duration = Duration::from_secs(5);
 const NAMED_FILES: usize = 5;
 
 pub struct Looks {
@@ -34,6 +36,7 @@ pub struct Looks {
     /// Set when the workspace has too many files, which a later turn will not change.
     is_off: AtomicBool,
     has_warned: AtomicBool,
+    has_explained: AtomicBool,
     has_named_large_files: AtomicBool,
 }
 
@@ -69,6 +72,7 @@ impl Looks {
             is_watching: false.into(),
             is_off: false.into(),
             has_warned: false.into(),
+            has_explained: false.into(),
             has_named_large_files: false.into(),
         }
     }
@@ -105,6 +109,16 @@ impl Looks {
             wanted.set();
             done.wait().await;
         }
+    }
+
+    pub async fn finish_or_explain(&self) {
+        let is_slow = tokio::time::timeout(LONG_WAIT, self.finish()).await.is_err();
+        if is_slow && !self.has_explained.swap(true, Ordering::Relaxed) {
+            let text =
+                "Recording the workspace's files for undo. Only the first time reads them all.";
+            self.ctx.emit(Notice::new(text)).await;
+        }
+        self.finish().await;
     }
 
     async fn look(&self, turn: Turn, root: &Agent, reason: Reason) -> Result<()> {

@@ -17,7 +17,6 @@ const FILE: &str = "objects.db";
 const VERSION: i64 = 1;
 /// `folders` only saves reading files again. `shelves` has the folders of other session stores.
 const SCHEMA: &str = "
-    PRAGMA page_size = 8192;
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
     BEGIN;

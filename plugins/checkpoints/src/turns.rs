@@ -6,6 +6,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
+use dashr_sdk::agents::Agent;
 use dashr_sdk::agents::events::{Answered, Started, TurnEnded, TurnStarted};
 use dashr_sdk::commands::{UserCall, UserResult};
 use dashr_sdk::prelude::*;
@@ -60,6 +61,9 @@ pub async fn register(ctx: &Context, recorder: Arc<Recorder>) -> Result<()> {
     ctx.on(turns, Turns::appended).await?;
     if is_attended {
         ctx.on(looks, |looks, Answered { agent, call, .. }| async move {
+            if has_own_copy(&looks.recorder, &agent).await {
+                return Ok(());
+            }
             looks.queue(Reason::AfterCall(agent, call.id)).await?;
             // What the call changed should be shown before the model's next words.
             drop(tokio::time::timeout(PATIENCE, looks.finish()).await);
@@ -68,6 +72,11 @@ pub async fn register(ctx: &Context, recorder: Arc<Recorder>) -> Result<()> {
         .await?;
     }
     Ok(())
+}
+
+/// Such an agent's calls change nothing here, so what changes during them is someone else's.
+async fn has_own_copy(recorder: &Recorder, agent: &Agent) -> bool {
+    agent.parent.is_some() && matches!(recorder.sandbox.isolated(&agent.scope).await, Ok(Some(_)))
 }
 
 impl Turns {
@@ -95,6 +104,9 @@ impl Turns {
 
     async fn call(self: Arc<Self>, call: Call, next: Next<Call>) -> Result<Output> {
         let (looks, recorder) = (&self.looks, &self.looks.recorder);
+        if call.cancel.run(has_own_copy(recorder, &call.agent)).await? {
+            return next.run().await;
+        }
         let is_alone = recorder.running.load(SeqCst) == 0;
         // A task that a cell left behind can make thousands of calls, and none is worth a scan.
         let is_looked_at =
@@ -119,9 +131,11 @@ impl Turns {
     /// Waits until what happens next can be told from what was before.
     async fn begin(&self, is_looked_at: bool, id: Option<String>) -> Result<Running> {
         let looks = &self.looks;
-        looks.finish().await;
+        looks.finish_or_explain().await;
         looks.recorder.running.fetch_add(1, SeqCst);
         let running = Running(looks.recorder.clone());
+        // A look that began just now has not counted this call.
+        looks.finish().await;
         match (is_looked_at, looks.has_called.swap(true, SeqCst)) {
             (true, _) => looks.queue(Reason::BeforeCall(id)).await?,
             (false, false) => looks.queue(Reason::Claim).await?,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use camino::Utf8Path;
 use dashr_host::{Launch, Listed, stored};
 use dashr_sdk::Code;
 use dashr_sdk::sessions::Sessions;
@@ -36,14 +37,32 @@ impl Sizes {
         self.0.get(id).copied()
     }
 
-    /// Such as `1.2 MB`.
     pub fn text(&self, id: &str) -> String {
-        match self.get(id) {
-            None => String::new(),
-            Some(bytes @ ..999_000) => format!("{} kB", bytes.div_ceil(1000)),
-            Some(bytes @ ..999_000_000) => format!("{:.1} MB", bytes as f64 / 1e6),
-            Some(bytes) => format!("{:.1} GB", bytes as f64 / 1e9),
-        }
+        self.get(id).map(rounded).unwrap_or_default()
+    }
+}
+
+/// Says what is no one session's, once that is worth knowing.
+pub fn mention_shared(home: &Utf8Path) {
+    let bytes = |folder| {
+        let files = home.join(folder).read_dir().into_iter().flatten().flatten();
+        files.flat_map(|file| file.metadata()).map(|file| file.len()).sum::<u64>()
+    };
+    let (checkpoints, index) = (bytes("checkpoints"), bytes("index"));
+    if checkpoints + index >= 1_000_000 {
+        let [checkpoints, index] = [checkpoints, index].map(rounded);
+        diagnostics::line(format_args!(
+            "all sessions also share {checkpoints} of checkpoints and {index} of search index"
+        ));
+    }
+}
+
+/// Such as `1.2 MB`.
+fn rounded(bytes: u64) -> String {
+    match bytes {
+        ..999_000 => format!("{} kB", bytes.div_ceil(1000)),
+        999_000..999_000_000 => format!("{:.1} MB", bytes as f64 / 1e6),
+        _ => format!("{:.1} GB", bytes as f64 / 1e9),
     }
 }
 

@@ -1,6 +1,6 @@
 //! `/undo`, and the variables in a rewind.
 
-use dashr_testbed::{call, cell, json};
+use dashr_testbed::{DONE, Reply, call, cell, eventually, json, say, team};
 
 use super::{FLAT, GO, Person, bash};
 use crate::sandbox::prepare;
@@ -59,4 +59,31 @@ fn a_run_with_nobody_to_ask_has_no_cell_to_undo() {
     let refusal = bed.dashr(&["run", "--continue", "/undo"]);
     has(&refusal.stderr, &["saves only each turn", "/rewind"]);
     assert_eq!(bed.read("a"), "1\n");
+}
+
+#[test]
+fn what_changes_while_only_a_branch_is_at_work_is_someone_elses() {
+    let bed = bed();
+    let (notes, go) = (bed.write("notes", "old"), bed.root.join("user/go"));
+    let mut person = Person::new(&bed, &[]);
+    let log =
+        bed.session_dir(&format!("{}.1", person.session.as_str().unwrap())).join("session.jsonl");
+    let wait = format!(
+        "await read('notes')\nawait bash('until [ -e {} ]; do sleep 0.05; done')",
+        go.display()
+    );
+    let meanwhile = Reply::from_fn(move |_| {
+        let is_in_cell =
+            || std::fs::read_to_string(&log).is_ok_and(|it| it.contains("tool/nested"));
+        eventually("the branch's cell", is_in_cell);
+        std::fs::write(&notes, "person").and_then(|()| std::fs::write(&go, "")).unwrap();
+        say(DONE)
+    });
+    let branch = cell("_ = await rlm('spawn', 'ROLE=kid', isolate=True, run_in_background=True)");
+    let roles =
+        [("root", vec![branch, meanwhile, say(DONE)]), ("kid", vec![cell(&wait), say(DONE)])];
+    bed.model.play(team(roles));
+    person.editor.turn(&person.session, "Branch");
+    has(&person.command("/rewind 1", &[GO]), &[r"left alone:\n  notes"]);
+    assert_eq!(bed.read("notes"), "person");
 }

@@ -129,3 +129,21 @@ fn past_the_limit_of_bytes_only_the_largest_files_are_left_out() {
     bed.dashr(&["run", "--continue", "/rewind 1 files"]).exits(0);
     assert_eq!(prepare(&bed, "ls"), "middle\nsmall\n");
 }
+
+#[test]
+fn a_file_that_is_denied_for_reading_is_never_stored_shown_or_restored() {
+    let bed = bed();
+    prepare(&bed, "mkdir keys; echo plain-5521 > notes; echo hidden-8841 | tee .env keys/a");
+    let denied = json!([bed.work.join(".env"), bed.work.join("keys")]);
+    let run = bed
+        .run([bash("rm notes")], &[FLAT[0], FLAT[1], &format!("--set=sandbox.deny_read={denied}")]);
+    // Pieces this short are stored as they are.
+    let holders = |text| prepare(&bed, &format!("grep -rl {text} $DASHR_HOME || true"));
+    has(&holders("plain-5521"), &["objects.db"]);
+    prepare(&bed, "echo hidden-8842 > .env; rm keys/a");
+    let mut person = Person::resuming(&bed, run.session());
+    let shown = person.command("/diff", &[]) + &person.command("/rewind 1 files", &[GO]);
+    lacks(&shown, &["hidden-", ".env", "keys/"]);
+    assert_eq!(prepare(&bed, "cat notes .env; ls keys"), "plain-5521\nhidden-8842\n");
+    assert_eq!(holders("hidden-"), "");
+}

@@ -34,6 +34,7 @@ fn sessions_share_pieces_and_the_last_user_frees_them() {
     let first = bed.run([bash("true")], &FLAT).session().to_owned();
     let alone = stored(&bed);
     assert!(alone > 3 * MB, "{alone}");
+    has(&bed.dashr(&["session", "list"]).stderr, &["also share 3.", " MB of checkpoints"]);
     // An insertion moves every byte after it.
     let edited = [b"new".to_vec(), noise(1, 3 * MB)].concat();
     bed.write("survey.bin", &edited);

@@ -22,7 +22,7 @@ for fact in json.load(open('../facts.json')):
     page = await recall(query=fact['query'], limit=5)
     times.append((time.perf_counter() - start) * 1e3)
     found += any(fact['text'] in entry['text'] for entry in page['entries'])
-json.dump([times[0], statistics.median(times), 100 * found / len(times)], open('../answers.json', 'w'))
+json.dump([times[0], statistics.median(times), 100 * found / len(times)], open('answers.json', 'w'))
 "#;
 
 struct Log {
@@ -48,7 +48,7 @@ impl Log {
     }
 
     fn say(&mut self, text: &str) -> Result<usize> {
-        self.add(json!({ "type": "user/message" }), "user", text)
+        self.add(json!({ "type": "tool/result", "data": { "name": "read" } }), "tool", text)
     }
 }
 
@@ -84,7 +84,7 @@ pub fn words(setup: &Setup) -> Result<Vec<Figure>> {
     }
     let (peak, said) = (memory(running.pid(), "VmHWM"), running.requests()[1].last());
     let answers: [f64; 3] =
-        serde_json::from_slice(&fs::read(bed.root.join("answers.json")).context(said)?)?;
+        serde_json::from_slice(&fs::read(bed.work.join("answers.json")).context(said)?)?;
     let index = bed.session_dir("long").join("cache/recall-1.db").metadata()?.len();
     let millions = tokens / 1_000_000;
     Ok(vec![
