@@ -7,7 +7,7 @@ use ratatui::text::Span;
 use super::printer::{self, Printer};
 use super::stream::Stream;
 use super::text::{self, DIM, Row};
-use dashr_transcript::Item;
+use dashr_transcript::{Item, written_cell};
 
 /// How many rows of thinking, or of a cell that is being written, are shown.
 const PREVIEW_ROWS: usize = 6;
@@ -83,9 +83,9 @@ impl Reply {
 
     pub fn rows(&self, cell: Option<&Shown>, width: usize) -> Vec<Row> {
         let mut rows = text::fitted(printer::answer(&self.stream.open(), width), width);
-        let (margin, lines) = match cell
-            .and_then(|it| Some((&it.language, written_cell(it.code.as_ref()?, &self.arguments)?)))
-        {
+        let (margin, lines) = match cell.and_then(|it| {
+            Some((&it.language, written_cell(it.code.as_ref()?, &self.arguments, PREVIEW_BYTES)?))
+        }) {
             Some((language, code)) => ("  │ ", text::code(language, &code)),
             None if self.has_printed_thinking => return rows,
             None => {
@@ -104,42 +104,4 @@ impl Reply {
 
 fn end(text: &str) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(PREVIEW_BYTES))..]
-}
-
-/// The last part of the cell in some JSON that may stop anywhere.
-fn written_cell(key: &str, arguments: &str) -> Option<String> {
-    let (_, value) = arguments.rsplit_once(&format!("\"{key}\":"))?;
-    let value = value.trim_start().strip_prefix('"')?;
-    let mut is_escaped = false;
-    let closes = |it: char| {
-        let was_escaped = std::mem::replace(&mut is_escaped, false);
-        is_escaped = it == '\\' && !was_escaped;
-        it == '"' && !was_escaped
-    };
-    let value = end(&value[..value.find(closes).unwrap_or(value.len())]);
-    let parse = |text: &str| serde_json::from_str(&format!("\"{text}\"")).ok();
-    // It may end inside an escape, or a pair of them.
-    value
-        .rmatch_indices('\\')
-        .take(2)
-        .fold(parse(value), |code, (at, _)| code.or_else(|| parse(&value[..at])))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reads_a_cell_from_unfinished_json() {
-        let cases = [
-            (r#"{"description": "x"#, None),
-            (r#"{"cell": "a = 1\npri"#, Some("a = 1\npri")),
-            (r#"{"cell":"f(\"\\\")\"#, Some(r#"f("\")"#)),
-            (r#"{"cell":"a\ud83d\ude"#, Some("a")),
-            (r#"{"cell":"a\\","description":"b"}"#, Some("a\\")),
-        ];
-        for (arguments, expected) in cases {
-            assert_eq!(written_cell("cell", arguments).as_deref(), expected, "{arguments}");
-        }
-    }
 }
