@@ -25,7 +25,7 @@ pub struct Workspace {
     /// Knows what the workspace's own repository tracks.
     pub git: dashr_walk::Git,
     pub watch: Option<Watch>,
-    /// The tree at the last look, if the watch has seen all that happened since.
+    /// The tree at the last look, unless that failed or the next must list everything.
     pub watched: Option<Id>,
     pub hidden: Hidden,
 }
@@ -122,7 +122,9 @@ impl Job<'_> {
 
     /// Notes, without a look, that changes are the session's from now on.
     pub fn claim(&mut self) -> Result<()> {
-        let Some(last) = self.journal.entries.last().filter(|last| !last.busy) else {
+        // After a look that failed, the last entry is too old to claim all that has changed since.
+        let has_looked = self.workspace.watched.is_some();
+        let Some(last) = self.journal.entries.last().filter(|last| has_looked && !last.busy) else {
             return Ok(());
         };
         let (by, beyond) = (Author::Others, Vec::new());
