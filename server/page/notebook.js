@@ -98,10 +98,11 @@ export class Notebook {
   }
 
   update() {
-    const { state, route } = this.#session;
+    const { state, route, commands } = this.#session;
     const { unread = [], todos = [], isWorking, status } = state ?? {};
-    const isEmpty = !this.#parts.length && !unread.length && !isWorking;
-    const isBusy = isWorking && status === 'running' && !this.#parts.at(-1)?.isOpen;
+    const isEmpty = !this.#parts.length && !unread.length && !isWorking && !commands;
+    const isBusy =
+      (isWorking || commands > 0) && status !== 'waiting' && !this.#parts.at(-1)?.isOpen;
     if (this.#start === undefined || !this.#isNew(unread, todos, isBusy, isEmpty)) return;
     fill(
       this.#blank,

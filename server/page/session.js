@@ -24,6 +24,7 @@ export const VIEWS = {
   changes: changesView,
   context: contextView,
 };
+const LARGE_BYTES = 20e6;
 const PICTURES = ['image/png', 'image/jpeg', 'image/gif', 'image/webp'];
 
 /** The first message of a session whose page is about to open. @type {Letter | undefined} */
@@ -74,7 +75,8 @@ export class Session {
     this.composer.takeDrops(this.element);
 
     const url = () => address(`${this.route}/notebook`, { from: this.notebook.resumesAt() });
-    follow(url, (frame) => this.#hear(frame), this.#closing.signal).catch((error) => {
+    const isAtWork = () => this.commands > 0 || /running|waiting/.test(this.state?.status ?? '');
+    follow(url, (frame) => this.#hear(frame), isAtWork, this.#closing.signal).catch((error) => {
       const start = h('a.plain', { href: '#/' }, 'Start a new session');
       this.body.replaceWith(
         blank('alert', 'This session cannot be opened', sentence(error), start),
@@ -118,6 +120,7 @@ export class Session {
   async send({ text, files = [], queue }, to = this.route) {
     const [images, paths] = /** @type {[string[], string[]]} */ ([[], []]);
     for (const file of files) {
+      if (file.size > LARGE_BYTES) toast(`Sending ${file.name}…`);
       const kept = await upload(this.route, file);
       if (PICTURES.includes(file.type)) images.push(kept.name);
       else paths.push(`Attached: ${kept.path}`);

@@ -10,16 +10,24 @@ const RETRY_MILLISECONDS = 1000;
  * Reads a stream until `signal` fires or the server refuses it for good.
  * @param {() => string} url Where to go on from now.
  * @param {(frame: Frame) => void} hear
+ * @param {() => boolean} isAtWork Whether the session may ask something at any moment.
  * @param {AbortSignal} signal
  */
-export async function follow(url, hear, signal) {
+export async function follow(url, hear, isAtWork, signal) {
+  // A browser has only six connections to a server, so a hidden tab gives up one that it can spare.
+  const isSpare = () => document.hidden && !isAtWork();
   while (!signal.aborted) {
-    // A browser has only six connections to a server, so a tab that nobody sees gives up its own.
     const attempt = new AbortController();
     const either = AbortSignal.any([signal, attempt.signal]);
-    document.addEventListener('visibilitychange', () => attempt.abort(), { signal: either });
+    const wasSpare = isSpare();
+    const reconsider = () => isSpare() !== wasSpare && attempt.abort();
+    document.addEventListener('visibilitychange', reconsider, { signal: either });
     try {
-      if (!document.hidden) await read(await request(url(), { signal: either }), hear);
+      if (!wasSpare)
+        await read(
+          await request(url(), { signal: either }),
+          (frame) => (hear(frame), reconsider()),
+        );
     } catch (error) {
       if (error instanceof Refusal && error.status && !error.isLockedOut) throw error;
       if (!(error instanceof Refusal) && !either.aborted) console.warn(error);

@@ -304,7 +304,7 @@ def a_long_session_loads_as_it_is_scrolled_and_survives_a_lost_server():
 
             # The stream breaks, and the session goes on meanwhile.
             page.route("**/api/**", lambda route: route.abort())
-            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+            page.evaluate("window.stop()")
             expect(page.get_by_role("alert")).to_contain_text("Reconnecting")
             dashr("send", session, "SAY: Answer 100.")
             dashr("wait", session)
@@ -313,6 +313,18 @@ def a_long_session_loads_as_it_is_scrolled_and_survives_a_lost_server():
             expect(answers).to_have_text([f"Answer {number}." for number in range(101)])
             expect(page.locator(".request")).to_have_count(101)
             expect(page.get_by_role("alert")).to_have_count(0)
+
+            # A hidden tab lets go of an idle session, and catches up when it is shown.
+            hide = """(value) => {
+                Object.defineProperty(document, 'hidden', { value, configurable: true });
+                document.dispatchEvent(new Event('visibilitychange'));
+            }"""
+            is_in(page, "Idle")
+            with page.expect_event("requestfailed", lambda it: "/notebook" in it.url):
+                page.evaluate(hide, True)
+            dashr("send", session, "SAY: Answer 101.")
+            page.evaluate(hide, False)
+            expect(answers).to_have_text([f"Answer {number}." for number in range(102)])
 
             server.process.kill()
             server.process.wait()

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+import sysconfig
 import tempfile
 import weakref
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -21,11 +22,14 @@ _IDLE_SECONDS = 30 * 24 * 3600
 class Server:
     def __init__(
         self,
-        binary: str,
+        binary: str | None,
         flags: Sequence[str],
         cwd: str | os.PathLike[str] | None,
         env: Mapping[str, str],
     ) -> None:
+        # A wheel installs the binary in this environment, which need not be on PATH.
+        installed = shutil.which("dashr", path=sysconfig.get_path("scripts"))
+        binary = binary or os.environ.get("DASHR_BIN") or installed or "dashr"
         program = shutil.which(binary)
         if program is None:
             raise Error(f"`{binary}` is no program; install DASHR, or set DASHR_BIN to its path")

@@ -43,7 +43,7 @@ class Options(TypedDict, total=False):
     env: Mapping[str, str]
     """More environment variables."""
     binary: str | None
-    """By default `$DASHR_BIN`, or else `dashr`."""
+    """By default `$DASHR_BIN`, or else the `dashr` of this environment or on PATH."""
 
 
 class Session:
@@ -206,8 +206,7 @@ class Session:
                 raise Error("the session is closed; make another, with `resume` to go on with it")
             if self._server is None:
                 options = self._options
-                binary = options.get("binary") or os.environ.get("DASHR_BIN") or "dashr"
-                env = options.get("env", {})
+                binary, env = options.get("binary"), options.get("env", {})
                 server = self._server = Server(binary, _flags(options), options.get("cwd"), env)
                 try:
                     schema = _json_schema(options.get("schema"))
