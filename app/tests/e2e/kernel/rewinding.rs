@@ -66,3 +66,17 @@ fn rewind_has_each_turns_values_though_the_turns_follow_at_once() {
     person.enter("/rewind 2");
     has(&person.enter("/py rows"), &["[1]"]);
 }
+
+#[test]
+fn what_undo_keeps_holds_no_lock_and_a_socket_is_named_as_lost() {
+    let bed = bed();
+    let mut person = Person::new(&bed);
+    let lock = "log = open('log', 'a'); fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)";
+    person.enter(&format!("/py import fcntl, socket; peer = socket.socketpair()[0]; {lock}"));
+    // The fork that was made ahead of this cell lets go in its own time.
+    let relock = lock.replace(" | fcntl.LOCK_NB", "");
+    has(&person.enter(&format!("/py log.close(); {relock}; log.close(); 6 * 7")), &["42"]);
+    has(&person.enter("/undo"), &["peer (its connection"]);
+    person.enter("/py log.write('open again'); log.flush()");
+    assert_eq!(bed.read("log"), "open again");
+}

@@ -127,12 +127,13 @@ def _keep(requests: socket.socket) -> process.Request:
     os.setsid()
     process.set_name("dashr-keepsake")
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    usual = _set_expendability("1000")
+    usual, take_files_back = _set_expendability("1000"), process.put_files_aside()
     while request := process.next_request(requests):
         if not _is_refused(request) and process.fork() == 0:
             requests.close()
             signal.signal(signal.SIGCHLD, on_child or signal.SIG_DFL)
             _set_expendability(usual)
+            take_files_back()
             return request
         request.close()
     os._exit(0)

@@ -115,6 +115,8 @@ class Kernel(IPythonKernel):
         match question["about"]:
             case "variables":
                 return self._describe()
+            case "severed":
+                return variables.severed(self.shell)
             case "completions":
                 return variables.complete(self.shell, question["code"])
             case "place":

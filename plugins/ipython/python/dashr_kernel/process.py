@@ -8,6 +8,7 @@ import socket
 import stat
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 # What the launcher asks for. Each request is one such byte, with its descriptors.
@@ -92,3 +93,31 @@ def _reopen_if_read_only(descriptor: int) -> None:
         os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
         os.dup2(own, descriptor, inheritable=False)
         os.close(own)
+
+
+def put_files_aside() -> Callable[[], None]:
+    """Stops holding files open for writing, and returns what opens them again where they were.
+
+    Otherwise a lock would outlast its file's closing in the kernel, and a script could not be run.
+    """
+    aside = []
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):
+            status, flags = os.fstat(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            if stat.S_ISREG(status.st_mode) and status.st_nlink and flags & os.O_ACCMODE:
+                path = os.readlink(f"/proc/self/fd/{descriptor}")
+                aside.append((descriptor, path, flags, os.lseek(descriptor, 0, os.SEEK_CUR)))
+                blank(descriptor)
+
+    def take_back() -> None:
+        for descriptor, path, flags, position in aside:
+            try:
+                own = os.open(path, flags & (os.O_ACCMODE | os.O_APPEND))
+                os.lseek(own, position, os.SEEK_SET)
+            except OSError:
+                # A write must then fail, and not vanish.
+                own = os.open(os.devnull, os.O_RDONLY)
+            os.dup2(own, descriptor, inheritable=False)
+            os.close(own)
+
+    return take_back

@@ -1,5 +1,10 @@
 """Which names are the model's, and a few words on each. None of the model's code is run."""
 
+import asyncio
+import concurrent.futures
+import socket
+import subprocess
+import threading
 import types
 from typing import Any
 
@@ -11,6 +16,10 @@ from .shell import Shell
 _MAX_PREVIEW = 40
 _MAX_MATCHES = 200
 _ABSENT = object()
+_TIED_TO_THE_PROCESS = (
+    *(socket.socket, subprocess.Popen, threading.Thread),
+    *(asyncio.Future, concurrent.futures.Executor),
+)
 
 
 def of(shell: Shell) -> dict[str, Any]:
@@ -33,6 +42,12 @@ def describe(name: str, value: object) -> dict[str, str]:
     except Exception:
         summary = ""
     return {"name": valid(name), "kind": kind, "summary": summary}
+
+
+def severed(shell: Shell) -> list[str]:
+    """The variables that stand for something which no fork has."""
+    found = of(shell).items()
+    return [valid(name) for name, value in found if issubclass(type(value), _TIED_TO_THE_PROCESS)]
 
 
 def complete(shell: Shell, code: str) -> dict[str, Any]:

@@ -21,6 +21,7 @@ const WAKE_LIMIT: Duration = Duration::from_secs(15);
 const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(2);
 const NOT_KEPT: &str = "the variables from before that cell are no longer kept; /rewind goes back \
     by whole turns";
+const SEVERED: &str = "its connection, process or thread is cut off";
 const TASKS: &str = "tasks and threads (they are not running)";
 
 /// What is known of the cells of this launch.
@@ -157,10 +158,12 @@ impl AgentKernel {
         let Moment { keepsake, had_tasks, .. } = moment?;
         let tasks = had_tasks.then(|| TASKS.to_owned());
         if let Ok(Ok(kernel)) = timeout(WAKE_LIMIT, keepsake.wake(&self.agent)).await {
+            let severed: Vec<String> = kernel.link.ask("severed", json!({})).await.ok()?;
             self.mark(position);
             self.put_in_place(Some(kernel));
             self.note_cell(false, None);
-            return Some(Vec::from_iter(tasks));
+            let severed = severed.into_iter().map(|name| format!("{name} ({SEVERED})"));
+            return Some(severed.chain(tasks).collect());
         }
         // A library that cannot run in a fork still lets the values be saved there.
         let writing = self.store.writing.lock().await;
