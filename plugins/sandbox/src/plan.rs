@@ -23,6 +23,8 @@ pub enum Plan {
     Server(ServerPlan),
     /// Make the namespaces of a [`CopyPlan`].
     Copy,
+    /// Follow a [`CoverPlan`].
+    Cover,
     /// Read these pipes to their ends, from when the sandbox closes.
     Reader { stop: stop_pipe::Address, pipes: Vec<String> },
 }
@@ -138,6 +140,15 @@ pub struct CopyPlan {
     pub files: Utf8PathBuf,
     pub workspace: Utf8PathBuf,
     pub borrowed: Vec<Borrowed>,
+}
+
+/// What to hide in a copy's namespaces, which a refresh of the view does not reach.
+#[derive(Serialize, Deserialize)]
+pub struct CoverPlan {
+    pub namespaces: Vec<Utf8PathBuf>,
+    /// The view's folder of covers.
+    pub covers: Utf8PathBuf,
+    pub hidden: Hidden,
 }
 
 /// A folder that shows another and keeps its changes to itself, or a file that is read-only.

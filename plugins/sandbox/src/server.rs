@@ -43,7 +43,7 @@ impl Server {
         let addresses: Vec<SocketAddr> =
             if view.mounts.is_empty() { Vec::new() } else { setup.listeners() };
         let plan = ServerPlan {
-            covers: setup.temporary.layers().join("covers"),
+            covers: setup.temporary.covers(),
             listeners: addresses.clone(),
             door: door.clone(),
             lifetime: setup.lifetime.clone(),

@@ -64,7 +64,8 @@ fn follow_plan() -> io::Result<()> {
     match serde_json::from_str(&plan)? {
         Plan::Wrapper(plan) => wrapper::run(plan),
         Plan::Server(plan) => server::run(&plan),
-        Plan::Copy => view::copy::build(),
+        Plan::Copy => view::copy::serve(view::copy::build),
+        Plan::Cover => view::copy::serve(view::copy::cover),
         Plan::Reader { stop, pipes } => reader::run(&stop, &pipes),
     }
 }

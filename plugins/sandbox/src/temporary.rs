@@ -50,6 +50,11 @@ impl Temporary {
         slots.filter(|slot| fs::create_dir_all(slot).is_ok()).collect()
     }
 
+    /// The part that has what covers hidden files.
+    pub fn covers(&self) -> Utf8PathBuf {
+        self.layers().join("covers")
+    }
+
     /// The part that the private view stores things in.
     pub fn layers(&self) -> Utf8PathBuf {
         self.0.join("view")

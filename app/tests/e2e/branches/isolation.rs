@@ -153,3 +153,32 @@ fn idle_branches_make_room_and_come_back_with_their_changes() {
     has(&run.steps_of(&format!("{}.1", run.session()))[2].conversation(), &["made anew"]);
     assert!(!bed.exists("a"));
 }
+
+#[test]
+fn what_is_denied_is_neither_copied_nor_shown_even_if_it_comes_later() {
+    let bed = bed();
+    project(&bed);
+    for path in ["tracked.pem", "deps/early.pem", "other/kept.txt", "../user/replaced.pem"] {
+        bed.write(path, if path.ends_with("pem") { "walrus" } else { "" });
+    }
+    bed.write("other/.gitignore", "*\n");
+    let (work, user) = (bed.work.clone(), bed.root.join("user"));
+    let look = cell("await bash('cat *.pem deps/*.pem other/*.pem ~/*.pem deps/lib.txt; ls')");
+    let later = dashr_testbed::Reply::from_fn(move |_| {
+        std::fs::write(work.join("other/late.pem"), "walrus").unwrap();
+        std::fs::write(user.join("new"), "walrus").unwrap();
+        std::fs::rename(user.join("new"), user.join("replaced.pem")).unwrap();
+        look.clone()
+    });
+    let root = vec![cell(&format!("{BRANCH}; kid['changes']")), say(DONE)];
+    let scenario = team([("root", root), ("kid", vec![later, say(DONE)])]);
+    let denied = "sandbox.deny_read=[tracked.pem, deps/early.pem, other/late.pem, ~/replaced.pem]";
+    let run = bed.start(scenario, &["--set", denied]).wait().exits(0);
+    has(&kids_results(&run)[0], &["old\n", "tide.txt"]);
+    lacks(&kids_results(&run)[0], &["walrus", "tracked.pem"]);
+    assert_eq!(run.results(), ["[]"]);
+    lacks(
+        &bed.read(bed.session_dir(&format!("{}.1", run.session())).join("branch/base")),
+        &["walrus"],
+    );
+}

@@ -13,7 +13,7 @@ import socket
 from collections.abc import Callable
 from typing import NoReturn
 
-from . import frames, patches, process, snapshots
+from . import frames, guard, patches, process, snapshots
 from .shell import Shell
 
 _REAP_SECONDS = 0.5
@@ -82,6 +82,9 @@ class Forks:
             gc.freeze()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGURG, signal.SIG_IGN)
+            if request.kind != process.WRITER:
+                # The files that it opens again are no cell's doing. Its first cell sets the guard.
+                guard.begin_cell(None)
             process.disown_descriptors(keep=request.descriptors)
             if request.kind == process.KEEPSAKE:
                 request = _keep(socket.socket(fileno=request.descriptors[0]))

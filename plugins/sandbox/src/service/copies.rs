@@ -16,7 +16,7 @@ use super::isolated::{self, Isolated};
 use super::space::Space;
 use crate::confinement::Confinement;
 use crate::layout::short_hash;
-use crate::plan::{Borrowed, CopyPlan, UPPER};
+use crate::plan::{Borrowed, CopyPlan, MountKind, UPPER};
 use crate::project;
 use crate::temporary::SLOTS;
 
@@ -106,7 +106,28 @@ impl Confined {
             _ => error,
         });
         let copy = copy.map_err(|it| it.context("the copy of the workspace cannot be made"))?;
+        self.hide_in(&copy).await?;
         Ok(Some(Handle::new(Arc::new(Isolated { sandbox: self.clone(), copy }))))
+    }
+
+    /// Hides what the view has come to hide since a copy's namespaces were made from it.
+    async fn hide_in(&self, copy: &Arc<WorkingCopy>) -> Result<()> {
+        let is_from_view = copy.space.as_ref().is_some_and(|it| it.origin.is_some());
+        let Some(confinement) = self.alive().filter(|_| is_from_view) else { return Ok(()) };
+        let found = self.hiding.now(&self.layout).await?;
+        let mut hidden = found.for_view(confinement.writable()).unwrap_or_default();
+        let own = confinement.server.view.mounts.iter().filter(|it| it.kind == MountKind::Covered);
+        hidden.paths.extend(own.map(|it| it.path.clone()));
+        if hidden.paths.is_empty() {
+            return Ok(());
+        }
+        let (program, copy) = (self.supervision.program(), copy.clone());
+        let covers = self.supervision.temporary()?.covers();
+        let hide =
+            move || copy.space.as_ref().map_or(Ok(()), |it| it.hide(&program, covers, hidden));
+        spawn_blocking(hide)
+            .await?
+            .map_err(|it| Code::Failed.error(format!("a denied file cannot be hidden: {it}")))
     }
 
     async fn copy_for(&self, tenant: &Arc<Tenant>) -> Result<Arc<WorkingCopy>> {

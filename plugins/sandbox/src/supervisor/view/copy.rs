@@ -12,17 +12,24 @@ use std::path::Path;
 
 use dashr_sdk::prelude::Utf8PathBuf;
 use nix::sched::{CloneFlags, setns};
+use serde::de::DeserializeOwned;
 
+use super::covers::Covers;
 use super::mounts::{Node, Overlay, detach};
 use super::{enter_namespace, enter_user_namespace, failed};
-use crate::plan::{Borrowed, CopyPlan, UPPER};
+use crate::plan::{Borrowed, CopyPlan, CoverPlan, UPPER};
 use crate::supervisor::confine;
 
-pub fn build() -> io::Result<()> {
+pub fn serve<P: DeserializeOwned>(follow: fn(P) -> io::Result<()>) -> io::Result<()> {
     let mut launcher = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut line = String::new();
     BufReader::new(&launcher).read_line(&mut line)?;
-    let plan: CopyPlan = serde_json::from_str(&line)?;
+    follow(serde_json::from_str(&line)?)?;
+    launcher.write_all(b".")?;
+    launcher.read_to_end(&mut Vec::new()).map(drop)
+}
+
+pub fn build(plan: CopyPlan) -> io::Result<()> {
     let (origin, owner) = (open(&plan.origin)?, open(plan.owner.as_slice())?);
     origin.iter().try_for_each(|it| join(it).map(drop))?;
     enter_namespace(false).map_err(|error| failed("make a namespace", &error))?;
@@ -32,8 +39,14 @@ pub fn build() -> io::Result<()> {
         owner.iter().try_for_each(|it| join(it).map(drop))?;
         enter_user_namespace().map_err(|error| failed("make a namespace", &error))?;
     }
-    launcher.write_all(b".")?;
-    launcher.read_to_end(&mut Vec::new()).map(drop)
+    Ok(())
+}
+
+pub fn cover(CoverPlan { namespaces, covers, hidden }: CoverPlan) -> io::Result<()> {
+    open(&namespaces)?.iter().try_for_each(|it| join(it).map(drop))?;
+    let mut covers = Covers::new(covers.as_ref())?;
+    hidden.pinned.iter().try_for_each(|folder| covers.pin(folder.as_ref()))?;
+    hidden.paths.iter().try_for_each(|path| covers.cover(path.as_ref()))
 }
 
 /// Opens the files of namespaces, which a confined process could not.
