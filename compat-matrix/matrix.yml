@@ -85,14 +85,15 @@ rows:
 dsh:
   releases: [0.1.0-rc.6, 0.1.0-rc.8, 0.1.5-rc.2]
   rows:
+    - npm: "@deepseek-ai/dsh-time-context"
     - npm: "@deepseek-ai/dsh-tool-bash"
     - npm: "@deepseek-ai/dsh-tool-fs"
     - npm: "@deepseek-ai/dsh-tool-fs-search@0.1.0-rc.8"
     - npm: "@deepseek-ai/dsh-tool-str-replace-editor@0.1.0-rc.8"
     - npm: "@deepseek-ai/dsh-tool-todo"
-    - {npm: "@deepseek-ai/dsh-repeat-tool-reminder", expect: refused, reason: "`agent/pre-step`"}
-    - {npm: "@deepseek-ai/dsh-time-context", expect: refused, reason: "the service `agents`"}
+    - npm: "@deepseek-ai/dsh-tool-web"
+    - npm: dsh-mnemon@0.5.13
+      incompatible: {0.1.0-rc.6: its `commands` comes from a later release}
+    - {npm: "@deepseek-ai/dsh-repeat-tool-reminder", expect: refused, reason: "`tools/post-execute`"}
     - {npm: "@deepseek-ai/dsh-tool-call-timeout-policy", expect: refused, reason: do nothing}
-    - {npm: "@deepseek-ai/dsh-tool-web", expect: refused, reason: "the service `web`"}
-    - {npm: dsh-mnemon@0.5.13, expect: refused, reason: "`agents`, `subagents`"}
     - {npm: dsh-mnemon-strategy-auto-capture@0.5.4, expect: refused, reason: "`mnemonMemory`"}

@@ -12,6 +12,7 @@ const ABSENT = /^Cannot find (?:package|module) '(@deepseek-ai\/[\w.-]+)/;
 
 /**
  * @typedef {object} Row
+ * @property {string} id
  * @property {string} name
  * @property {any} plugin
  * @property {Record<string, unknown>} config
@@ -33,7 +34,8 @@ export async function readBundle(name) {
   const rows = [];
   for (const entry of entries) {
     const plugin = await importRow(entry.name);
-    rows.push({ name: entry.name, plugin, config: evaluate(entry.config ?? {}) });
+    const { id = entry.name } = entry;
+    rows.push({ id, name: entry.name, plugin, config: evaluate(entry.config ?? {}) });
   }
   return { rows, patched: patches.filter((patch) => !patch.insert).map((patch) => patch.id) };
 }

@@ -24,10 +24,7 @@ export function commandsOf(ctx, agent) {
  * @returns {Promise<string>}
  */
 export async function runCommand(ctx, agent, line, signal) {
-  const commands = ctx.get('commands');
-  // Releases before 0.1.0-rc.8 take no images.
-  const rest = commands.execute.length > 3 ? [[], signal] : [signal];
-  const { result } = await commands.execute(agent, line, ...rest);
+  const { result } = await ctx.get('commands').execute(agent, line, [], signal);
   if (result.kind === 'error') throw new Failure('FAILED', result.text);
   return result.text ?? '';
 }

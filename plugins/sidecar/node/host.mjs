@@ -94,7 +94,9 @@ export class Host {
     this.#ownServices = rows.flatMap((row) => row.plugin.provide ?? []);
     this.#rows = rows.map((row, index) => {
       const merged = index === 0 ? { ...row.config, ...config } : row.config;
-      return this.ctx.plugin(row.plugin, merged).ctx.fiber;
+      const { fiber } = this.ctx.plugin(row.plugin, merged).ctx;
+      // dsh's loader tells a plugin which row it is.
+      return Object.assign(fiber, { entry: { options: { id: row.id, name: row.name } } });
     });
     this.#mainRows = rows[0].name === name ? this.#rows.slice(0, 1) : this.#rows;
     await this.#settle();
