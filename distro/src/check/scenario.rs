@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
-use dashr_preset::yaml;
+use dashr_preset::{Row, yaml};
 use dashr_sdk::host::Paths;
 use dashr_sdk::{Code, Result, text};
 use serde::Deserialize;
@@ -15,6 +15,8 @@ use super::{Ran, last_lines, run_logged};
 use crate::files;
 
 const RUN_TIME_LIMIT: Duration = Duration::from_secs(600);
+/// The plugins that read `~/.claude/settings.json`.
+const READ_SETTINGS: [&str; 2] = ["hooks", "permissions"];
 
 /// For whatever brings no scenario: one turn, in which the model answers at once.
 const DEFAULT: &str = "{script: {replies: [{say: Ready.}]}, expect: {answer: Ready.}}";
@@ -68,6 +70,16 @@ impl Scenario {
         let path = scratch.join("script.yml");
         files::replace(&path, &serde_json::to_vec(&script)?)?;
         Ok(format!("script/{path}"))
+    }
+
+    /// Keeps the person's own hooks and rules out of the run, unless it is about such settings.
+    pub fn ignore_own_settings(&mut self, rows: &[Row]) {
+        if self.files.keys().any(|path| path.starts_with(".claude")) {
+            return;
+        }
+        for row in rows.iter().filter(|it| READ_SETTINGS.contains(&&*it.plugin.manifest.name)) {
+            self.flags.push(format!("--set={}.settings=false", row.id));
+        }
     }
 
     /// Runs the real launcher, and compares.

@@ -131,7 +131,7 @@ impl Trial<'_> {
     }
 
     async fn load(&mut self, subject: &Subject) -> Result<Loaded> {
-        let (scenario, preset) = match subject {
+        let (mut scenario, preset) = match subject {
             Subject::Preset(preset) => (Scenario::parse("")?, preset.clone()),
             Subject::Plugin(name) => prepare(&self.paths, self.scratch, name).await?,
         };
@@ -139,6 +139,7 @@ impl Trial<'_> {
         let overrides = vec![Override::flag("--model", "llm", "model", json!(model))];
         let selection = Selection { overrides, ..Selection::of(&preset) };
         let with = crate::plan(&self.paths, &selection).await?.rows;
+        scenario.ignore_own_settings(&with);
         let without = match subject {
             Subject::Preset(_) => Vec::new(),
             Subject::Plugin(name) => Row::independent_of(&with, name),

@@ -53,7 +53,11 @@ fn a_claude_plugin_shows_what_it_runs_and_then_runs_it() {
     has(&run.results()[0], &["Brest is 7 deep"]);
     assert!(!bed.exists("aground"));
     // What its hook wrote beside itself is no change to the pack, but an edit is.
+    let own = hook("command", &format!("touch {}/own-hook-ran", bed.work.display()));
+    let settings = json!({ "hooks": { "PreToolUse": own } }).to_string();
+    bed.write(bed.root.join("user/.claude/settings.json"), settings);
     plugin(&bed, &["check", "search-pack"]).exits(0);
+    assert!(!bed.exists("own-hook-ran"));
     let stored = std::fs::read_dir(bed.home.join("plugins")).unwrap().next().unwrap().unwrap();
     bed.write(stored.path().join("source/lookout.sh"), "true");
     has(&bed.dashr(&["preset", "check", flags[1]]).exits(2).stderr, &["has changed"]);
