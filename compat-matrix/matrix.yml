@@ -21,6 +21,7 @@ rows:
   - plugin: agent-files
   - plugin: agent-loop
   - plugin: bash
+  - plugin: branches
   - plugin: budget
   - plugin: checkpoints
   - plugin: commands

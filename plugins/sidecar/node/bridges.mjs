@@ -75,6 +75,14 @@ export function bridgeWebServer(ctx) {
 }
 
 /**
+ * It imports modules, and knows of no other row.
+ * @param {any} ctx
+ */
+export function bridgeLoader(ctx) {
+  ctx.provide('loader', { import: load, locate() {}, entries: () => [] });
+}
+
+/**
  * It only says where the workspace is. DASHR's sandbox does the enforcing.
  * @param {any} ctx
  */

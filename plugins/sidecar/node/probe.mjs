@@ -29,13 +29,13 @@ export async function probe(host, name) {
   let refusal;
   await host.start();
   try {
-    await host.mount(name, sample);
-    const sought = await lookedFor(name);
-    for (let wanted; (wanted = toProvide(host, sought)).length > 0;) {
-      const install = packagesFor(wanted).filter((it) => !isInstalled(it));
-      if (install.length > 0) return { install };
-      await host.provide(wanted);
+    // It will not wait for a service that it only looks for.
+    const install = await supply(host, (await lookedFor(name)).filter(isWelcome));
+    if (install.length === 0) await host.mount(name, sample);
+    for (let wanted; install.length === 0 && (wanted = toProvide(host)).length > 0;) {
+      install.push(...(await supply(host, wanted)));
     }
+    if (install.length > 0) return { install };
     host.complete();
     refusal = await host.refusal();
     // It may have tools for each agent.
@@ -66,15 +66,30 @@ export async function probe(host, name) {
 /**
  * Nothing is worth providing to a plugin that would go on waiting.
  * @param {Host} host
- * @param {string[]} sought
  */
-function toProvide(host, sought) {
+function toProvide(host) {
   const { required, optional } = host.missing();
   if (required.some((service) => !providers.has(service))) return [];
-  const welcome = [...optional, ...sought].filter(
-    (it) => providers.has(it) && !providers.get(it)?.isLastResort,
-  );
-  return [...new Set([...required, ...welcome])].filter((it) => !host.services.includes(it));
+  return [...required, ...optional.filter(isWelcome)].filter((it) => !host.services.includes(it));
+}
+
+/**
+ * Whether a plugin that can do without it gets it.
+ * @param {string} service
+ */
+function isWelcome(service) {
+  return providers.has(service) && !providers.get(service)?.isLastResort;
+}
+
+/**
+ * Provides services, or returns the packages that must be installed first.
+ * @param {Host} host
+ * @param {string[]} services
+ */
+async function supply(host, services) {
+  const absent = packagesFor(services).filter((it) => !isInstalled(it));
+  if (absent.length === 0) await host.provide(services);
+  return absent;
 }
 
 /**

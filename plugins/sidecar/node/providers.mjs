@@ -30,6 +30,7 @@ export const providers = new Map([
   ['credentials', { packages: dsh('credentials-local'), events: 'credentials/' }],
   ['fs', { packages: dsh('fs-local'), events: 'fs/' }],
   ['llm', { packages: dsh('llm'), events: 'llm/', bridge: bridges.bridgeLlm }],
+  ['loader', { packages: [], bridge: bridges.bridgeLoader }],
   ['sandboxPolicy', { packages: [], bridge: bridges.bridgeSandboxPolicy, isLastResort: true }],
   ['settings', { packages: dsh('settings-file'), events: 'settings/' }],
   ['shell', { packages: dsh('subprocess-local', 'bash-local') }],

@@ -26,7 +26,7 @@ fn a_claude_plugin_shows_what_it_runs_and_then_runs_it() {
     let lookout = "cd \"$CLAUDE_PLUGIN_ROOT\"; touch cache 2>/dev/null; grep -q aground || exit 0\n\
                    echo \"$CLAUDE_PLUGIN_OPTION_PORT is $CLAUDE_PLUGIN_OPTION_DEPTH deep\" >&2; exit 2";
     let hooks = json!({ "description": "Hooks.", "hooks": {
-        "PreToolUse": hook("command", "sh \"${CLAUDE_PLUGIN_ROOT}/lookout.sh\" # \u{1b}[2J\n:"),
+        "PreToolUse": hook("command", ": \u{1b}[2J\nsh \"${CLAUDE_PLUGIN_ROOT}/lookout.sh\""),
         "Stop": hook("prompt", ""),
         "Notification": hook("command", "ring"),
     }});
@@ -42,7 +42,7 @@ fn a_claude_plugin_shows_what_it_runs_and_then_runs_it() {
     std::os::unix::fs::symlink(bed.write("private.md", "Mine."), format!("{folder}/menu/link.md"))
         .unwrap();
     let said = plugin(&bed, &["add", &folder]).exits(0).stdout;
-    has(&said, &["`search-pack` 1.2.0", "1 skill, 1 command", "must set `port`", "␛[2J␊:"]);
+    has(&said, &["`search-pack` 1.2.0", "1 skill, 1 command", "must set `port`", "␛[2J␊sh"]);
     has(&said, &["on Notification", "of type `prompt`", "of type `ws`", "language servers"]);
     assert_eq!(said.matches("lookout.sh").count(), 1);
 
