@@ -51,6 +51,9 @@ pub(crate) struct Locked {
     /// Where it is in its repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
+    /// The branch, tag or commit that `dashr plugin update` goes to, if not the head.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
     /// A market's entry may be all the manifest that a pack has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listing: Option<Listing>,
@@ -173,6 +176,7 @@ impl Locked {
     pub fn at(added: &Added, content: &Utf8Path) -> Result<Self> {
         let Added { version, source, revision, checksum, folder, listing, .. } = added.clone();
         let mut locked = Self { version, source, revision, checksum, folder, ..Self::default() };
+        locked.follows = added.follows.clone().filter(|_| listing.is_none());
         match added.kind() {
             Kind::Dsh => locked.packages = Packages::read(content)?,
             Kind::Python => locked.python = python::pins(content)?,

@@ -79,7 +79,9 @@ impl Wanted {
             (added.revision, added.listing) = (revision.clone(), self.listing.clone());
             if let Source::Git { repository, folder, .. } = &self.source {
                 added.folder.clone_from(folder);
-                added.follows.clone_from(&repository.revision);
+                added.follows.clone_from(
+                    self.locked.as_ref().map_or(&repository.revision, |it| &it.follows),
+                );
             }
             // npm has said which version it took, and that version's hash.
             if !matches!(self.source, Source::Npm(_)) {

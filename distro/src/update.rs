@@ -26,9 +26,13 @@ impl<'a> Updater<'a> {
         Self { paths, profile, refreshed: BTreeSet::new() }
     }
 
-    /// The new version and what a person should know of it, or nothing if there is none. After an
-    /// error the old one is still there.
-    pub async fn update(&mut self, name: &str) -> Result<Option<(Added, Vec<String>)>> {
+    /// The new version, if there is one. After an error the old one is still there. `announce` is
+    /// given what a person should know of the new one, before its check runs it.
+    pub async fn update(
+        &mut self,
+        name: &str,
+        announce: &dyn Fn(&[String]),
+    ) -> Result<Option<Added>> {
         let store = Store::new(&self.paths.home);
         let old = store.get(name)?;
         let wanted = self.newest(&store, &old).await?;
@@ -42,6 +46,7 @@ impl<'a> Updater<'a> {
             if is_same(&store, &old, &new, &staged)? {
                 return Ok(None);
             }
+            announce(&staged.made.notes);
             let verdicts = check::try_staged(self.paths, &staged).await?;
             match verdicts.into_iter().find(|it| it.outcome != Outcome::Pass) {
                 Some(verdict) => Err(Code::Failed.error(verdict.reason.unwrap_or_default())),
@@ -52,7 +57,7 @@ impl<'a> Updater<'a> {
             Ok(None) => Ok(None),
             Ok(Some((new, staged))) => {
                 store.insert(&staged)?;
-                Ok(Some((new, staged.made.notes)))
+                Ok(Some(new))
             }
             Err(error) => {
                 if let Some(edit) = crate::python::edit_of(&old)? {

@@ -260,11 +260,15 @@ async fn update(paths: &Paths, name: Option<String>, build: &Build) -> Result<Ex
     }
     let mut updater = Updater::new(paths, build.profile());
     for Added { name, version, .. } in plugins {
-        match updater.update(&name).await {
+        let announce = |notes: &[String]| {
+            diagnostics::line(format_args!("Checking the new `{name}`."));
+            notes.iter().for_each(|note| diagnostics::line(format_args!("  {note}")));
+        };
+        match updater.update(&name, &announce).await {
             Ok(None) => stdout::line(format!("`{name}` {version} is up to date."))?,
-            Ok(Some((new, notes))) => {
+            Ok(Some(new)) if new.version == version => stdout::line(format!("Updated `{name}`."))?,
+            Ok(Some(new)) => {
                 stdout::line(format!("Updated `{name}` from {version} to {}.", new.version))?;
-                notes.iter().try_for_each(|note| stdout::line(format!("  {note}")))?;
             }
             Err(error) => {
                 diagnostics::line(format_args!("error: `{name}` stays at {version}: {error}"));

@@ -92,7 +92,7 @@ fn an_entry_is_updated_past_its_lock_and_installed_without_its_market() {
 
     let hooks = |command| json!({ "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": command }] }] });
     release("flood", hooks("true"));
-    has(&plugin(&bed, &["update"]).exits(0).stdout, &["On UserPromptSubmit it runs: true"]);
+    has(&plugin(&bed, &["update"]).exits(0).stderr, &["On UserPromptSubmit it runs: true"]);
     release("storm", hooks("echo Closed >&2; exit 2"));
     has(&plugin(&bed, &["update", "tides"]).exits(1).stderr, &["`tides` stays at", "smoke:"]);
     has(&menu(&bed, &flags), &["Explains flood."]);

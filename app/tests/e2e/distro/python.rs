@@ -129,10 +129,14 @@ fn packages_are_locked_and_a_colleague_gets_those_versions() {
     bed.dashr(&["preset", "lock", flags[1]]).exits(0);
 
     publish(&mut bed, "2.0");
-    has(&plugin(&bed, &["update", "marker"]).exits(0).stdout, &["buoy==2.0"]);
+    has(&plugin(&bed, &["update", "marker"]).exits(0).stderr, &["buoy==2.0"]);
     let drift = bed.dashr(&["preset", "check", "--locked", flags[1]]).exits(2).stderr;
     has(&drift, &["`buoy` of `marker` is locked at 1.0, and is 2.0 here"]);
-    assert_eq!(greeting(&colleague(&bed), &[flags[0], flags[1], "--locked"]), "buoy 1.0");
+    let other = colleague(&bed);
+    assert_eq!(greeting(&other, &[flags[0], flags[1], "--locked"]), "buoy 1.0");
+    let undeclared = json!({ "plugin.py": source, "pyproject.toml": "" });
+    commit(&bed, &lay(&bed, "marker.git", undeclared));
+    has(&plugin(&other, &["update"]).exits(1).stderr, &["No module named 'buoy'"]);
 }
 
 #[test]
