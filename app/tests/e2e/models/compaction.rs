@@ -156,7 +156,8 @@ fn pruning_spares_a_result_that_the_model_has_not_seen() {
     let large = |name: &str| {
         read(&bed, name, &format!("{0}\nmiddle of {name}\n{0}", "lorem ".repeat(1_500)))
     };
-    let run = bed.run([large("old.txt"), large("new.txt")], &SMALL);
+    let room_for_one = [&SMALL[..], &["--set=compaction.recency_window_tokens=11500"]].concat();
+    let run = bed.run([large("old.txt"), large("new.txt")], &room_for_one);
     let last = run.steps().pop().unwrap().conversation();
     has(&last, &["characters pruned; recall(seq=", "middle of new.txt"]);
     lacks(&last, &["middle of old.txt"]);

@@ -71,7 +71,7 @@ def _ask(what: str, attempt: dict[str, str]) -> None:
         raise DeniedError(what, error["code"], error["message"])
 
 
-def _start(arguments: Iterable[Any] | str | bytes) -> None:
+def _start(arguments: Any) -> None:
     given = [arguments] if isinstance(arguments, str | bytes | os.PathLike) else arguments
     _thread.started = None
     match words := list(map(os.fsdecode, given)):
