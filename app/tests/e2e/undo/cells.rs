@@ -64,25 +64,21 @@ fn a_run_with_nobody_to_ask_has_no_cell_to_undo() {
 #[test]
 fn what_changes_while_only_a_branch_is_at_work_is_someone_elses() {
     let bed = bed();
-    let (notes, go) = (bed.write("notes", "old"), bed.root.join("user/go"));
-    let mut person = Person::new(&bed, &[]);
-    let log =
-        bed.session_dir(&format!("{}.1", person.session.as_str().unwrap())).join("session.jsonl");
-    let wait = format!(
-        "await read('notes')\nawait bash('until [ -e {} ]; do sleep 0.05; done')",
-        go.display()
-    );
+    let (notes, mut person) = (bed.write("notes", "old"), Person::new(&bed, &[]));
+    let log = bed.session_dir(person.session.as_str().unwrap()).join("session.jsonl");
+    // The branch's cell waits for this answer, which comes once the root has no call running.
     let meanwhile = Reply::from_fn(move |_| {
-        let is_in_cell =
-            || std::fs::read_to_string(&log).is_ok_and(|it| it.contains("tool/nested"));
-        eventually("the branch's cell", is_in_cell);
-        std::fs::write(&notes, "person").and_then(|()| std::fs::write(&go, "")).unwrap();
+        let is_idle = || std::fs::read_to_string(&log).is_ok_and(|it| it.contains("files/changed"));
+        eventually("the look after the root's cell", is_idle);
+        std::fs::write(&notes, "person").unwrap();
         say(DONE)
     });
-    let branch = cell("_ = await rlm('spawn', 'ROLE=kid', isolate=True, run_in_background=True)");
-    let roles =
-        [("root", vec![branch, meanwhile, say(DONE)]), ("kid", vec![cell(&wait), say(DONE)])];
-    bed.model.play(team(roles));
+    let branch = "_ = await rlm('spawn', 'ROLE=kid', isolate=True, run_in_background=True)";
+    bed.model.play(team([
+        ("root", vec![cell(&format!("{branch}\nopen('own', 'w').close()")), say(DONE), say(DONE)]),
+        ("kid", vec![cell("await llm_query('Wait.')"), say(DONE)]),
+        ("query", vec![meanwhile]),
+    ]));
     person.editor.turn(&person.session, "Branch");
     has(&person.command("/rewind 1", &[GO]), &[r"left alone:\n  notes"]);
     assert_eq!(bed.read("notes"), "person");
