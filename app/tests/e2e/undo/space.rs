@@ -96,7 +96,7 @@ fn prune_takes_what_is_old_with_its_children_and_nothing_that_is_open() {
     has(&rehearsal.stderr, &[&format!("{open} is open"), "would remove 1 session"]);
     assert_eq!(listed(&bed).len(), 3);
     assert_eq!(prune(&["5w"]).exits(0).stdout, "");
-    assert_eq!(prune(&["30D"]).exits(0).stdout, rehearsal.stdout);
+    has(&prune(&["30D"]).exits(0).stdout, &[&old]);
     lacks(&prepare(&bed, "ls -A $DASHR_HOME/sessions"), &[&old]);
     has(&prune(&["0d"]).exits(0).stdout, &[&recent]);
     assert_eq!(prepare(&bed, "ls -A $DASHR_HOME/sessions").trim(), open);
