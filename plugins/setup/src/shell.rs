@@ -81,8 +81,11 @@ impl Line {
     fn add_command(&mut self, node: Node, children: &[Node], source: &str, nesting: usize) {
         let mut nodes: Vec<_> =
             children.iter().filter(|it| !it.kind().ends_with("_redirect")).copied().collect();
-        // In `git > log push`, the parser gives the last word to the redirection.
-        if let Some(statement) = node.parent().filter(|it| it.kind() == "redirected_statement") {
+        // In `a && git > log push`, the parser gives the last word to a redirection of the whole.
+        let is_ended_by_it = |it: &Node| it.end_byte() == node.end_byte();
+        let around =
+            std::iter::successors(node.parent(), Node::parent).find(|it| !is_ended_by_it(it));
+        if let Some(statement) = around.filter(|it| it.kind() == "redirected_statement") {
             for redirect in statement.named_children(&mut node.walk()) {
                 nodes.extend(
                     redirect.children_by_field_name("destination", &mut node.walk()).skip(1),
