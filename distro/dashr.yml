@@ -15,3 +15,5 @@ plugins:
       - id: jupyter
         config:
           url: https://any-server.invalid
+  - id: pack
+    config: {name: any, root: .}
