@@ -6,6 +6,6 @@ script:
       calls:
         - {name: edit, arguments: {file_path: tide.txt, old_string: noon, new_string: dusk}}
         - {name: write, arguments: {file_path: notes/new.txt, content: checked}}
-    - {expect: +high at dusk, say: Changed.}
+    - {expect: "tide.txt, at line 1", say: Changed.}
 expect:
   files: {tide.txt: high at dusk, notes/new.txt: checked}
