@@ -13,7 +13,7 @@ use dashr_sdk::guard::{Attempt, Watching};
 use dashr_sdk::host::Host;
 use dashr_sdk::planning::AskMode;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::{Access, Sandbox};
+use dashr_sdk::sandbox::{Access, Mode, Sandbox};
 use dashr_sdk::tools::{Call, Output, SideEffect, Tools};
 use parking_lot::RwLock;
 
@@ -190,6 +190,10 @@ impl Permissions {
                     INCIDENTAL.map(Utf8PathBuf::from).into_iter().chain(own).chain(cache);
                 !incidental.any(|folder| real.starts_with(folder))
                     && sandbox.check(real.clone(), Access::Write).await.is_ok()
+            }
+            // In plan mode the write fails whatever the answer.
+            Subject::File { real, .. } if real.starts_with(&self.places.workspace) => {
+                self.ctx.service::<dyn Sandbox>().await?.policy().await?.mode != Mode::ReadOnly
             }
             _ => true,
         })

@@ -65,3 +65,13 @@ fn a_cell_waits_for_its_approval_and_goes_on() {
     terminal.rests_after("One.");
     assert_eq!((bed.exists("made"), bed.read("tide.txt").as_str()), (true, "ab"));
 }
+
+#[test]
+fn nobody_is_asked_about_a_write_that_plan_mode_refuses() {
+    let bed = bed();
+    bed.model.play(script([cell("open('made.txt', 'w').close()"), say("One.")]));
+    let terminal = Terminal::open(&bed, &["--ask"]);
+    terminal.enter("/plan Make it");
+    terminal.rests_after("One.");
+    assert!(!bed.exists("made.txt"));
+}
