@@ -13,6 +13,7 @@ use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::WaitStatus;
+use nix::unistd::Pid;
 
 use super::view::View;
 use super::{
@@ -31,6 +32,7 @@ pub fn run(plan: &ServerPlan) -> io::Result<()> {
     let listener = spawner::listen(&plan.door)?;
     let mut view = View::build(plan)?;
     network::isolate(&plan.listeners, &launcher)?;
+    let server = Pid::this();
     let mut is_first = true;
     let spawner = loop {
         let Some(spawner) = fork()? else {
@@ -40,7 +42,7 @@ pub fn run(plan: &ServerPlan) -> io::Result<()> {
                 release_streams()?;
                 launcher.write_all(if is_first { b"." } else { b"" })?;
                 drop(launcher);
-                spawner::serve(&listener, &plan.door)
+                spawner::serve(&listener, &plan.door, server)
             }))
         };
         is_first = false;

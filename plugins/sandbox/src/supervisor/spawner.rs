@@ -13,7 +13,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::socket;
 use nix::sys::socket::sockopt::PeerCredentials;
 use nix::sys::wait::WaitStatus;
-use nix::unistd;
+use nix::unistd::{self, Pid};
 use serde::{Deserialize, Serialize};
 
 use super::keeper::{self, Keeper, Surroundings};
@@ -51,9 +51,13 @@ pub fn ask(door: Door, mut program: Program, leftovers: Option<File>) -> io::Res
 }
 
 /// Returns if a keeper is killed or stopped, so that the server can end what it kept.
-pub fn serve(listener: &UnixListener, door: &Door) -> io::Result<()> {
+pub fn serve(listener: &UnixListener, door: &Door, server: Pid) -> io::Result<()> {
     prctl::set_name(c"sandbox-spawner")?;
     prctl::set_pdeathsig(Signal::SIGKILL)?;
+    // No signal comes for a server that has died already.
+    if Pid::parent() != server {
+        return Ok(());
+    }
     // Commands are under the same rules, and could otherwise read the token or open our pipes.
     prctl::set_dumpable(false)?;
     let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
