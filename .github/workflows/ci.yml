@@ -50,3 +50,20 @@ jobs:
           name: matrix
           path: target/compat/report
           if-no-files-found: ignore
+
+  # Most other tests look at /proc, or at the private view.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 45
+    env:
+      CARGO_INCREMENTAL: "0"
+      RUSTUP_TOOLCHAIN: "1.95"
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: cargo clippy --workspace --all-targets -- --deny warnings
+      - run: cargo test --package dashr --test e2e -- sandbox::macos
+      - run: cargo run -- demo

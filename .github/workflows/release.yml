@@ -13,10 +13,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        runner: [ubuntu-24.04, ubuntu-24.04-arm]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 90
     env:
+      MACOSX_DEPLOYMENT_TARGET: "11.0"
       RUSTUP_TOOLCHAIN: "1.95"
     steps:
       - uses: actions/checkout@v4
@@ -24,8 +25,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install cargo-zigbuild
-      - run: cargo xtask dist --portable --out release
+      - if: runner.os == 'Linux'
+        run: pip install cargo-zigbuild && cargo xtask dist --portable --out release
+      - if: runner.os == 'macOS'
+        run: cargo xtask dist --out release
       - name: Run the demo from the wheel
         run: pip install release/*.whl && dashr demo
       - uses: actions/upload-artifact@v4

@@ -1,5 +1,6 @@
 //! The signals that end a run in good order.
 
+use nix::libc;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub const INTERRUPT: u8 = 2;
@@ -32,10 +33,13 @@ impl Signals {
     }
 }
 
+#[allow(unsafe_code)]
 fn ignores_hang_up() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status
-        .lines()
-        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & (1 << (HANG_UP - 1)) != 0)
+    // SAFETY: zeros are a valid action, and given no new one the call only writes the old.
+    let action = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut action);
+        action
+    };
+    action.sa_sigaction == libc::SIG_IGN
 }

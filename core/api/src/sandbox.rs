@@ -160,6 +160,9 @@ pub struct Policy {
     pub mode: Mode,
     /// Whether cells and commands may use the network.
     pub network: bool,
+    /// Whether no cell or command starts, as the mode was narrowed where nothing can enforce it.
+    #[optional]
+    pub runs_nothing: bool,
 }
 
 /// What a tool wants to do with a path.

@@ -65,7 +65,21 @@ fn describe(owner: &str, effects: &[EffectTree], lines: &mut Vec<String>) {
     }
 }
 
-/// The living children of this process, with their names. There are none without `/proc`.
+/// The living children of this process, with their names.
+#[cfg(not(target_os = "linux"))]
+fn children() -> Vec<(i32, String)> {
+    let mut pgrep = std::process::Command::new("/usr/bin/pgrep");
+    let listed = pgrep.arg("-lP").arg(std::process::id().to_string()).output();
+    let child = |line: &str| {
+        let (pid, name) = line.split_once(' ')?;
+        Some((pid.parse().ok()?, name.to_owned()))
+    };
+    let listed = listed.map(|it| it.stdout).unwrap_or_default();
+    String::from_utf8_lossy(&listed).lines().filter_map(child).collect()
+}
+
+/// The living children of this process, with their names.
+#[cfg(target_os = "linux")]
 fn children() -> Vec<(i32, String)> {
     let own = std::process::id().to_string();
     let child = |entry: std::fs::DirEntry| {

@@ -3,6 +3,7 @@
 mod clock;
 mod commands;
 mod guard;
+mod masking;
 
 use std::time::Duration;
 
@@ -92,7 +93,7 @@ async fn rlm_mode(ctx: Context, config: Config) -> Result<()> {
         Callback::with((mode.clone(), only.clone()), |(mode, only), call: Call| async move {
             Ok(guard::refusal(&call, &only, &mode.functions(&call.agent).await?.specs))
         });
-    mode.tools.restrict_wire(&ctx, WireRestriction::new(only, refuse)).await?;
+    masking::register(&ctx, WireRestriction::new(only, refuse)).await?;
     commands::register(&ctx, &mode).await
 }
 

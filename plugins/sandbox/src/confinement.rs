@@ -11,6 +11,7 @@ use dashr_sdk::sandbox::Mode;
 use nix::unistd::geteuid;
 use parking_lot::{Mutex, Once};
 
+use crate::enforcement::Enforcement;
 use crate::gnupg::Gnupg;
 use crate::hosts::Hosts;
 use crate::layout::{Layout, real_user_home};
@@ -18,7 +19,7 @@ use crate::plan::{Files, Lifetime, Rules};
 use crate::project::Project;
 use crate::server::Server;
 use crate::temporary::Temporary;
-use crate::view::{Layers, TEMPORARY, View};
+use crate::view::{Layers, View, temporary_folders};
 use crate::{caches, proxy};
 
 /// The sockets through which the C library looks up users and hosts.
@@ -34,7 +35,7 @@ pub struct Setup {
     pub program: String,
     pub lifetime: Lifetime,
     pub temporary: Temporary,
-    pub abi: u32,
+    pub enforcement: Enforcement,
     pub network: bool,
     /// All that the network leads to, if it is limited.
     pub hosts: Option<Arc<Hosts>>,
@@ -51,7 +52,8 @@ impl Setup {
 }
 
 pub struct Confinement {
-    pub server: Arc<Server>,
+    /// Seatbelt needs none.
+    pub server: Option<Arc<Server>>,
     /// Why there is no private view, if there is none.
     pub no_view: Option<String>,
     pub project: Project,
@@ -80,15 +82,16 @@ impl Confinement {
             files.copies = temporary.make_slots();
         }
         let viewed = match setup.wants_view {
+            _ if setup.enforcement.is_seatbelt() => Err(Code::Config.error("only Linux has one")),
             true => start_in_view(&setup, files.clone()),
             false => Err(Code::Config.error("`sandbox.private_view` is off")),
         };
         let no_view = viewed.as_ref().err().map(|error| error.message.clone());
         let (server, files) = viewed.or_else(|_| start_without_view(&setup, files))?;
-        let listeners = std::mem::take(&mut *server.listeners.lock());
+        let listeners = server.iter().flat_map(|it| it.listeners.lock().split_off(0)).collect();
         let _proxy = setup.hosts.clone().map(|hosts| proxy::serve(hosts, listeners)).transpose()?;
-        let strays = Mutex::new(server.view.strays().into_iter().collect());
-        let (server, caches_linked) = (Arc::new(server), [Once::new(), Once::new()]);
+        let strays = Mutex::new(server.iter().flat_map(|it| it.view.strays()).collect());
+        let (server, caches_linked) = (server.map(Arc::new), [Once::new(), Once::new()]);
         let pnpm_store = caches::pnpm_store(&layout.paths.workspace);
         Ok(Self {
             server,
@@ -106,14 +109,13 @@ impl Confinement {
 
     /// The rules that one command needs on top of the server's.
     pub fn rules(&self, mode: &Mode) -> Rules {
-        let abi = self.setup.abi;
         if *mode != Mode::WorkspaceWrite && self.setup.can_write {
             let hidden = self.files.hidden.clone();
             let files = Files { hidden, ..read_only_files(&self.setup, self.gnupg.as_ref()) };
-            return Rules { abi, is_scoped: true, files: Some(files), ..Rules::default() };
+            return Rules { is_scoped: true, ..self.rules_for(Some(files)) };
         }
-        let files = (!self.files.are_lasting()).then(|| self.files.clone());
-        Rules { abi, files, ..Rules::default() }
+        let is_done = self.server.is_some() && self.files.are_lasting();
+        self.rules_for((!is_done).then(|| self.files.clone()))
     }
 
     /// The rules of a command that may write one copy at its own path, and not the original.
@@ -124,7 +126,17 @@ impl Confinement {
             .retain(|it| !it.starts_with(workspace) && !self.project.writable.contains(it));
         files.protected.push(workspace.clone());
         files.copies = vec![copy.to_owned()];
-        Rules { abi: self.setup.abi, files: Some(files), ..Rules::default() }
+        self.rules_for(Some(files))
+    }
+
+    fn rules_for(&self, files: Option<Files>) -> Rules {
+        let is_offline = self.server.is_none() && !self.setup.network;
+        Rules { enforcement: self.setup.enforcement.clone(), is_offline, is_scoped: false, files }
+    }
+
+    /// The view of its commands, if they have one.
+    pub fn view(&self) -> Option<&View> {
+        self.server.as_ref().filter(|_| self.no_view.is_none()).map(|server| &server.view)
     }
 
     pub fn variables(&self, mode: &Mode) -> Variables {
@@ -145,7 +157,7 @@ impl Confinement {
             // No hard link can lead out of a private folder, and uv would warn of that each time.
             default("UV_LINK_MODE", "copy");
             self.pnpm_store.iter().for_each(|store| default("npm_config_store_dir", store));
-        } else if !is_writing || !self.files.shared.iter().any(|folder| folder == TEMPORARY[0]) {
+        } else if !is_writing || !self.files.shared.iter().any(|folder| folder == "/tmp") {
             default("JAVA_TOOL_OPTIONS", &format!("-Djava.io.tmpdir={scratch}/tmp"));
         }
         set("TMPDIR", scratch.join("tmp").as_str());
@@ -168,16 +180,16 @@ impl Confinement {
     /// What has been made directly in the private home since the last call, less tools' folders.
     pub fn new_strays(&self) -> Vec<Utf8PathBuf> {
         let mut told = self.strays.lock();
-        let strays = self.server.view.strays().into_iter();
+        let strays = self.view().into_iter().flat_map(View::strays);
         strays.filter(|path| told.insert(path.clone())).collect()
     }
 
     /// Whether a path that commands see is a temporary file of theirs, which tools may write too.
     pub fn is_temporary(&self, path: &Utf8Path) -> bool {
-        let is_temporary = |folder: &Utf8PathBuf| TEMPORARY.contains(&folder.as_str());
-        match self.no_view {
-            None => self.server.view.private_mount(path).is_some_and(|it| is_temporary(&it.path)),
-            Some(_) => self.files.shared.iter().any(|it| is_temporary(it) && path.starts_with(it)),
+        let is_temporary = |folder: &Utf8PathBuf| temporary_folders().any(|it| it == *folder);
+        match self.view() {
+            Some(view) => view.private_mount(path).is_some_and(|it| is_temporary(&it.path)),
+            None => self.files.shared.iter().any(|it| is_temporary(it) && path.starts_with(it)),
         }
     }
 }
@@ -200,7 +212,7 @@ fn read_only_files(setup: &Setup, gnupg: Option<&Gnupg>) -> Files {
     }
 }
 
-fn start_in_view(setup: &Setup, mut files: Files) -> Result<(Server, Files)> {
+fn start_in_view(setup: &Setup, mut files: Files) -> Result<(Option<Server>, Files)> {
     let layout = &setup.layout;
     layout.make_home()?;
     let layers = Layers::claim(layout, setup.temporary.layers());
@@ -208,10 +220,10 @@ fn start_in_view(setup: &Setup, mut files: Files) -> Result<(Server, Files)> {
     files.shared = view.private_folders().cloned().collect();
     // The view sees to these.
     (files.protected, files.hidden) = Default::default();
-    Ok((Server::start(setup, view, &files, layers.lock)?, files))
+    Ok((Some(Server::start(setup, view, &files, layers.lock)?), files))
 }
 
-fn start_without_view(setup: &Setup, mut files: Files) -> Result<(Server, Files)> {
+fn start_without_view(setup: &Setup, mut files: Files) -> Result<(Option<Server>, Files)> {
     if setup.can_write {
         let home = real_user_home();
         let layout = &setup.layout;
@@ -219,8 +231,12 @@ fn start_without_view(setup: &Setup, mut files: Files) -> Result<(Server, Files)
             layout.folders.iter().chain(&layout.protected).chain(&home).collect();
         let holds_nothing =
             |folder: &Utf8PathBuf| !precious.iter().any(|it| it.starts_with(folder));
-        let temporary = TEMPORARY.into_iter().map(Utf8PathBuf::from);
-        files.shared = temporary.chain(caches::opened()).filter(holds_nothing).collect();
+        files.shared = temporary_folders().chain(caches::opened()).filter(holds_nothing).collect();
     }
-    Ok((Server::start(setup, View::default(), &files, None)?, files))
+    if setup.enforcement.is_seatbelt() {
+        // The stop pipes are handed out there.
+        files.protected.push(setup.temporary.0.clone());
+        return Ok((None, files));
+    }
+    Ok((Some(Server::start(setup, View::default(), &files, None)?), files))
 }

@@ -57,8 +57,14 @@ pub fn refusal(sandbox: &Confined, path: &Utf8Path) -> String {
     format!("{path} cannot be written: {why}. {HOW_TO_ASK}, or ask them to start with {flag}")
 }
 
-fn describe(sandbox: &Confined) -> String {
+/// What the policy allows, for the model.
+pub fn describe(sandbox: &Confined) -> String {
     let policy = sandbox.policy_now();
+    if policy.runs_nothing {
+        return "read-only while planning. This system cannot confine a cell or a command, so none \
+                runs now. Call the tools that read, directly."
+            .into();
+    }
     let added: String = sandbox.layout.folders.iter().skip(1).map(|it| format!(", {it}")).collect();
     let files = match policy.mode {
         Mode::DangerFullAccess => "writes are not confined".to_owned(),
@@ -122,14 +128,21 @@ fn note(sandbox: &Confined, text: &str) -> Option<String> {
     let shows = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let confines_files = policy.mode != Mode::DangerFullAccess;
     let is_failed_kill = |line: &str| line.contains("kill") && line.contains(NOT_PERMITTED);
-    if confines_files && (text.lines().any(is_failed_kill) || shows(&["[Errno 1] Operation"])) {
+    // Seatbelt answers every refusal so.
+    let is_seatbelt = sandbox.enforcement.is_seatbelt();
+    if confines_files && is_seatbelt && text.lines().any(is_failed_kill) {
+        return Some("A command can signal only its own processes; give job_kill the id.".into());
+    }
+    let lacks_rights = text.lines().any(is_failed_kill) || shows(&["[Errno 1] Operation"]);
+    if confines_files && !is_seatbelt && lacks_rights {
         return Some(format!(
             "In the sandbox a process has no privileges, and can signal only what this session \
              started. {HOW_TO_ASK}."
         ));
     }
-    let is_offline = !policy.network && (shows(&REFUSED) || shows(&NO_LOOKUP));
-    if !(is_offline || confines_files && shows(&REFUSED)) {
+    let is_refused = shows(&REFUSED) || is_seatbelt && shows(&[NOT_PERMITTED]);
+    let is_offline = !policy.network && (is_refused || shows(&NO_LOOKUP));
+    if !(is_offline || confines_files && is_refused) {
         return None;
     }
     let mut note = format!("The sandbox may be the cause: {}", describe(sandbox));
@@ -138,7 +151,7 @@ fn note(sandbox: &Confined, text: &str) -> Option<String> {
     }
     let enclosed: Vec<_> = sandbox.layout.enclosed().map(|path| path.as_str()).collect();
     let has_view = sandbox.alive().is_some_and(|it| it.no_view.is_none());
-    if policy.mode == Mode::WorkspaceWrite && !enclosed.is_empty() && !has_view {
+    if policy.mode == Mode::WorkspaceWrite && !enclosed.is_empty() && !has_view && !is_seatbelt {
         note += &format!(
             " To protect {}, a process cannot create or remove entries directly in the folders \
              above. Work in a subfolder, which the write \
@@ -172,7 +185,8 @@ async fn warn_of_gaps(sandbox: Confined) -> Result<()> {
     let marker = |abi: u32| folder.join(format!("landlock-below-{abi}"));
     let mut gaps = sandbox.enforcement.gaps();
     gaps.retain(|gap| !marker(gap.abi).exists());
-    if gaps.is_empty() || sandbox.policy_now().mode == Mode::DangerFullAccess {
+    let policy = sandbox.policy_now();
+    if gaps.is_empty() || policy.mode == Mode::DangerFullAccess || policy.runs_nothing {
         return Ok(());
     }
     let effects: Vec<_> = gaps.iter().map(|gap| gap.effect).collect();

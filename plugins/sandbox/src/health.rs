@@ -6,11 +6,10 @@ use dashr_sdk::kernels::Finding;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Mode, Process, Sandbox};
 
-use crate::enforcement::can_stop_sockets;
+use crate::seatbelt::TRY_WRITES;
 use crate::service::Confined;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const TRY_WRITES: &str = r#"for file in "$@"; do (: > "$file") 2> /dev/null; done"#;
 const GIVE_UP: &str = "run in a container, with --sandbox danger-full-access";
 
 pub async fn findings(sandbox: &Confined) -> Result<Vec<Finding>> {
@@ -19,8 +18,8 @@ pub async fn findings(sandbox: &Confined) -> Result<Vec<Finding>> {
         let detail = "the preset's mode is danger-full-access, so writes are not confined";
         return Ok(vec![gap(detail, "set sandbox.mode to workspace-write")]);
     }
-    let (mode, abi) = (json!(mode), sandbox.enforcement.abi);
-    let setting = format!("{} on Landlock ABI {abi}", mode.as_str().unwrap_or_default());
+    let (mode, enforcement) = (json!(mode), &sandbox.enforcement);
+    let setting = format!("{} on {enforcement}", mode.as_str().unwrap_or_default());
     try_writes(sandbox).await.map_err(|error| error.context(&setting))?;
     let mut findings = vec![
         fine(format!("{setting}: a test command's write outside was stopped")),
@@ -28,17 +27,18 @@ pub async fn findings(sandbox: &Confined) -> Result<Vec<Finding>> {
             None => fine(
                 "a private view is in force: what commands write in /tmp, or in caches, stays in it",
             ),
+            Some(_) if enforcement.is_seatbelt() => fine("the real /tmp and most caches are open"),
             Some(cause) => gap(
                 format!("there is no private view ({cause}), so the real /tmp and caches are open"),
                 "allow user namespaces, and leave sandbox.private_view on",
             ),
         },
-        match can_stop_sockets() {
-            true => fine("--no-network can be enforced"),
-            false => gap("--no-network is refused", "use a Linux that has seccomp"),
+        match enforcement.why_always_online() {
+            None => fine("--no-network can be enforced"),
+            Some(_) => gap("--no-network is refused", "use a Linux that has seccomp"),
         },
     ];
-    let older = sandbox.enforcement.gaps().into_iter();
+    let older = enforcement.gaps().into_iter();
     findings.extend(older.map(|it| gap(it.effect, &format!("use Linux {} or later", it.linux))));
     Ok(findings)
 }

@@ -112,14 +112,34 @@ pub fn resolve(path: &Utf8Path) -> io::Result<Utf8PathBuf> {
 pub fn resolve_below(root: &Utf8Path, path: &Utf8Path) -> io::Result<Utf8PathBuf> {
     let mut real = Place::new(root, "/");
     follow(&mut real, path, &mut Vec::new())?;
-    Ok(real.path)
+    Ok(as_stored(real.path))
+}
+
+#[cfg(not(target_os = "macos"))]
+fn as_stored(path: Utf8PathBuf) -> Utf8PathBuf {
+    path
+}
+
+/// On a Mac a file also answers to other letter case, and to a second path by way of its volume.
+/// Rules must see the one name that Seatbelt does.
+#[cfg(target_os = "macos")]
+fn as_stored(path: Utf8PathBuf) -> Utf8PathBuf {
+    use nix::fcntl::{FcntlArg, fcntl};
+    let through = |folder: &Utf8Path| {
+        let mut stored = std::path::PathBuf::new();
+        fcntl(std::fs::File::open(folder).ok()?, FcntlArg::F_GETPATH(&mut stored)).ok()?;
+        Some(Utf8Path::from_path(&stored)?.iter().chain(path.strip_prefix(folder).ok()?).collect())
+    };
+    let stored = path.ancestors().filter(|it| it.is_dir()).find_map(through);
+    let stored: Utf8PathBuf = stored.unwrap_or(path);
+    stored.canonicalize_utf8().unwrap_or(stored)
 }
 
 /// A path's real form, and each symlink on the way there, since replacing one would redirect it.
 fn names_of(path: &Utf8Path) -> io::Result<Vec<Utf8PathBuf>> {
     let (mut real, mut names) = (Place::new("/", "/"), Vec::new());
     follow(&mut real, path, &mut names)?;
-    names.push(real.path);
+    names.push(as_stored(real.path));
     Ok(names)
 }
 

@@ -1,5 +1,5 @@
-//! The sandbox: one policy, enforced on processes by Landlock and a private view of the files, and
-//! on host tools by a check.
+//! The sandbox: one policy, enforced on host tools by a check, and on processes by Landlock and a
+//! private view of the files, or on macOS by Seatbelt.
 //!
 //! The plugin decides what is allowed. The launcher, started again for each command, enforces it:
 //! its `main` must call [`supervise_if_asked`] first.
@@ -14,15 +14,16 @@ mod health;
 mod hiding;
 mod hosts;
 mod layout;
+mod listing;
 mod plan;
 mod processes;
 mod project;
 mod proxy;
+mod seatbelt;
 mod server;
 mod service;
 mod stop_pipe;
 mod supervision;
-#[cfg(target_os = "linux")]
 mod supervisor;
 mod temporary;
 mod unattended;
@@ -36,11 +37,10 @@ use dashr_sdk::sandbox::{Mode, Sandbox};
 
 /// Never returns in a process that `wrap` asked for. Call it before any thread starts.
 pub fn supervise_if_asked() {
-    #[cfg(target_os = "linux")]
     if std::env::args_os().nth(1).is_some_and(|word| word == plan::ARGUMENT) {
         supervisor::run();
     } else {
-        supervisor::keep_inherited_descriptors_from_children();
+        supervisor::system::keep_inherited_descriptors_from_children();
     }
 }
 

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use dashr_sdk::prelude::*;
 
+use crate::enforcement::Enforcement;
 use crate::stop_pipe;
 
 /// The launcher's first argument when it is to supervise.
@@ -47,6 +48,8 @@ pub struct Program {
     pub namespaces: Vec<Utf8PathBuf>,
     /// Whether it lives on when processes are kept.
     pub may_stay: bool,
+    /// Where orphans cannot be adopted, the variable by which its keeper knows them.
+    pub mark: Option<String>,
     /// On top of the server's.
     pub rules: Rules,
 }
@@ -101,8 +104,7 @@ pub struct Hidden {
 /// What a process is to be confined by. The default is nothing.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Rules {
-    /// The version of Landlock to use.
-    pub abi: u32,
+    pub enforcement: Enforcement,
     pub is_offline: bool,
     /// Whether signals and abstract sockets reach only the processes under these rules.
     pub is_scoped: bool,

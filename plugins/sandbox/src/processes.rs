@@ -6,14 +6,15 @@ use nix::unistd::Pid;
 
 /// Every process below one, parents first.
 pub fn descendants(root: Pid) -> Vec<Pid> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|it| it.file_name().to_str()?.parse().ok().map(Pid::from_raw));
+    with_descendants(vec![root], pids.filter_map(|pid| Some((pid, parent(pid)?)))).split_off(1)
+}
+
+/// Some processes and all below them, given each process with its parent.
+pub fn with_descendants(mut found: Vec<Pid>, all: impl Iterator<Item = (Pid, Pid)>) -> Vec<Pid> {
     let mut children: HashMap<Pid, Vec<Pid>> = HashMap::new();
-    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let pid = entry.file_name().to_str().and_then(|name| name.parse().ok()).map(Pid::from_raw);
-        if let Some((pid, parent)) = pid.and_then(|pid| Some((pid, parent(pid)?))) {
-            children.entry(parent).or_default().push(pid);
-        }
-    }
-    let mut found = children.remove(&root).unwrap_or_default();
+    all.for_each(|(pid, parent)| children.entry(parent).or_default().push(pid));
     let mut next = 0;
     while let Some(pid) = found.get(next) {
         found.extend(children.remove(pid).unwrap_or_default());

@@ -50,7 +50,7 @@ impl Server {
             view: view.mounts.clone(),
             needs_root: files.foreign_workspace,
             rules: Rules {
-                abi: setup.abi,
+                enforcement: setup.enforcement.clone(),
                 is_offline: !setup.network || setup.hosts.is_some() && addresses.is_empty(),
                 is_scoped: true,
                 files: files.are_lasting().then(|| files.clone()),

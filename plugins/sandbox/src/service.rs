@@ -13,13 +13,13 @@ use tokio::task::spawn_blocking;
 
 use self::copies::Copies;
 use crate::confinement::{Confinement, Setup};
-use crate::enforcement::Enforcement;
+use crate::enforcement::{self, Enforcement};
 use crate::hiding::{self, Hiding};
 use crate::hosts::Hosts;
 use crate::layout::{Layout, resolve_below};
 use crate::plan::{self, Plan, Program, Route, Rules, WrapperPlan};
 use crate::supervision::Supervision;
-use crate::view::TEMPORARY;
+use crate::view::temporary_folders;
 use crate::{Config, explain, health, unattended};
 
 #[derive(Clone)]
@@ -61,16 +61,17 @@ impl Confined {
         let (configured, enforcement) =
             (Policy::new(config.mode, config.network), Enforcement::here());
         enforcement.require(&configured)?;
+        let wants_view = config.private_view && !enforcement.is_seatbelt();
         let hosts = config.allow_hosts.as_deref().map(Hosts::new).transpose()?;
         Ok(Self(Arc::new(Shared {
             hiding: Hiding::default(),
             hosts: hosts.filter(|_| config.network).map(Arc::new),
             ctx: ctx.clone(),
-            supervision: Supervision::new(&layout.paths.launcher)?,
+            supervision: Supervision::new(&layout.paths.launcher, &enforcement)?,
             layout: Arc::new(layout),
             enforcement,
             configured,
-            wants_view: config.private_view,
+            wants_view,
             credentials,
             hide_env: config.hide_env,
             copies: Copies::new(),
@@ -86,7 +87,7 @@ impl Confined {
             let confinement = self.confinement.lock().take();
             let keeps_processes = self.supervision.close(confinement.is_some())?;
             if let Some(confinement) = confinement.filter(|_| !keeps_processes) {
-                confinement.server.reap();
+                confinement.server.iter().for_each(|server| server.reap());
                 confinement.project.tidy();
             }
             Ok(())
@@ -98,7 +99,9 @@ impl Confined {
         let narrowings = self.narrowings.lock();
         let modes = narrowings.iter().chain([&self.configured.mode]);
         let mode = modes.min_by_key(|mode| breadth(mode)).cloned().unwrap_or(Mode::ReadOnly);
-        Policy::new(mode, self.configured.network)
+        let runs_nothing =
+            mode != Mode::DangerFullAccess && self.enforcement.why_unable().is_some();
+        Policy::new(mode, self.configured.network).with_runs_nothing(runs_nothing)
     }
 
     pub fn is_narrowed(&self) -> bool {
@@ -112,8 +115,11 @@ impl Confined {
     }
 
     async fn refresh(&self, confinement: Arc<Confinement>) -> Result<Arc<Confinement>> {
-        let hidden = self.hiding.now(&self.layout).await?.for_view(confinement.writable());
-        confinement.server.refresh(hidden).await.map(|()| confinement)
+        if let Some(server) = &confinement.server {
+            let hidden = self.hiding.now(&self.layout).await?.for_view(confinement.writable());
+            server.refresh(hidden).await?;
+        }
+        Ok(confinement)
     }
 
     /// Why commands see the real files, if they do. This starts the confinement.
@@ -142,7 +148,7 @@ impl Confined {
                 program: this.supervision.program(),
                 lifetime: this.supervision.lifetime()?,
                 temporary,
-                abi: this.enforcement.abi,
+                enforcement: this.enforcement.clone(),
                 network: this.configured.network,
                 hosts: this.hosts.clone(),
                 can_write: breadth(&this.configured.mode) > 0,
@@ -155,7 +161,7 @@ impl Confined {
     }
 
     pub fn alive(&self) -> Option<Arc<Confinement>> {
-        self.confinement.lock().clone().filter(|it| it.server.is_alive())
+        self.confinement.lock().clone().filter(|it| it.server.iter().all(|it| it.is_alive()))
     }
 
     async fn change(&self, edit: impl FnOnce(&mut Vec<Mode>)) -> Result<()> {
@@ -204,7 +210,7 @@ impl Sandbox for Confined {
     }
 
     async fn narrow(&self, ctx: &Context, mode: Mode) -> Result<Effect> {
-        self.enforcement.require(&Policy::new(mode.clone(), true))?;
+        enforcement::require_known(&mode)?;
         let (sandbox, undone) = (self.clone(), mode.clone());
         let widen = async move {
             let remove = |modes: &mut Vec<Mode>| {
@@ -246,17 +252,18 @@ impl Sandbox for Confined {
         process.env_remove.append(&mut hidden);
         unattended::apply(&mut process);
         process.cwd.get_or_insert_with(|| self.layout.paths.workspace.clone());
-        if cfg!(not(target_os = "linux")) {
-            return Ok(process);
+        let Policy { mode, network, runs_nothing, .. } = self.policy_now();
+        if runs_nothing && !process.unconfined {
+            return Err(Code::Denied.error(explain::describe(self)));
         }
-        let Policy { mode, network, .. } = self.policy_now();
         let mut program = Program {
             name: std::mem::replace(&mut process.program, self.supervision.program()),
             args: std::mem::replace(&mut process.args, vec![plan::ARGUMENT.into()]),
             cwd: None,
             namespaces: Vec::new(),
             may_stay: process.may_stay,
-            rules: Rules::default(),
+            mark: self.supervision.mark.clone(),
+            rules: Rules { enforcement: self.enforcement.clone(), ..Rules::default() },
         };
         let leftovers = self.supervision.leftovers()?;
         let route = if process.unconfined || mode == Mode::DangerFullAccess {
@@ -270,7 +277,10 @@ impl Sandbox for Confined {
             if self.hiding.is_active() {
                 process.env.extend(hiding::git_variables(&self.layout));
             }
-            Route::Server(confinement.server.door.clone())
+            match &confinement.server {
+                Some(server) => Route::Server(server.door.clone()),
+                None => Route::Direct(self.supervision.lifetime()?),
+            }
         };
         let plan = Plan::Wrapper(WrapperPlan { program, leftovers, route });
         process.env.insert(plan::VARIABLE.into(), serde_json::to_string(&plan)?);
@@ -296,11 +306,11 @@ impl Sandbox for Confined {
         }
         let may_be_temporary = access == Access::Write
             && mode == Mode::WorkspaceWrite
-            && TEMPORARY.iter().any(|folder| real.starts_with(folder));
+            && temporary_folders().any(|folder| real.starts_with(folder));
         let confinement =
             if may_be_temporary { Some(self.confinement().await?) } else { self.running().await? };
         let mut place = Place::new("/", real);
-        if let Some(Confinement { server, .. }) = confinement.as_deref()
+        if let Some(Confinement { server: Some(server), .. }) = confinement.as_deref()
             && server.view.private_mount(&place.path).is_some()
         {
             place.path = self.resolve(&server.root, &path).await?;

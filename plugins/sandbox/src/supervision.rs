@@ -6,7 +6,10 @@ use dashr_sdk::prelude::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
+use uuid::Uuid;
 
+use crate::enforcement::Enforcement;
+use crate::listing::Listing;
 use crate::plan::{self, Lifetime, Plan};
 use crate::processes;
 use crate::stop_pipe::{self, StopPipe, shared_path};
@@ -16,6 +19,8 @@ pub struct Supervision {
     launcher: Utf8PathBuf,
     /// Held open, so that replacing the binary cannot change what supervises the next command.
     binary: Option<File>,
+    /// Where orphans cannot be adopted, the variable by which they are known.
+    pub mark: Option<String>,
     /// Absent once the sandbox is closed.
     state: Mutex<Option<State>>,
 }
@@ -28,11 +33,22 @@ struct State {
 }
 
 impl Supervision {
-    pub fn new(launcher: &Utf8Path) -> Result<Self> {
-        let (everything, leftovers) = (StopPipe::new()?, StopPipe::new()?);
-        let state = State { everything, leftovers, temporary: None, keeps_processes: false };
-        let binary = File::open(launcher).ok();
-        Ok(Self { launcher: launcher.to_owned(), binary, state: Mutex::new(Some(state)) })
+    pub fn new(launcher: &Utf8Path, enforcement: &Enforcement) -> Result<Self> {
+        let lacks_proc = enforcement.is_seatbelt();
+        let temporary = lacks_proc.then(Temporary::new).transpose()?;
+        let (everything, leftovers) =
+            (stop_pipe(temporary.as_ref())?, stop_pipe(temporary.as_ref())?);
+        Ok(Self {
+            launcher: launcher.to_owned(),
+            binary: File::open(launcher).ok().filter(|_| !lacks_proc),
+            mark: lacks_proc.then(|| format!("DASHR_KEEPER_{}", Uuid::new_v4().simple())),
+            state: Mutex::new(Some(State {
+                everything,
+                leftovers,
+                temporary,
+                keeps_processes: false,
+            })),
+        })
     }
 
     /// The program that supervises.
@@ -66,29 +82,45 @@ impl Supervision {
 
     /// Ends what the commands that have finished left running.
     pub fn stop_leftovers(&self) -> Result<()> {
-        self.with(|state| Ok(std::mem::replace(&mut state.leftovers, StopPipe::new()?).stop()?))
+        self.with(|state| {
+            let next = stop_pipe(self.mark.as_ref().and(state.temporary.as_ref()))?;
+            Ok(std::mem::replace(&mut state.leftovers, next).stop()?)
+        })
     }
 
     /// Ends one supervised process, with its descendants.
     pub fn stop(&self, pid: u32) -> Result<()> {
-        let pipe = self.lifetime()?.stop;
-        let target = Pid::from_raw(pid.try_into().unwrap_or(i32::MAX));
-        let ancestors =
-            std::iter::successors(processes::parent(target), |it| processes::parent(*it));
-        let mut below_launcher = ancestors.take_while(|ancestor| *ancestor != Pid::this());
-        if !below_launcher.any(|ancestor| pipe.is_held_by(ancestor.as_raw())) {
+        let Some(family) = self.family_of(Pid::from_raw(pid.try_into().unwrap_or(i32::MAX)))?
+        else {
             return Err(Code::NotFound
                 .error(format!("no cell or command of this session has a process {pid} running")));
-        }
-        for process in [target].into_iter().chain(processes::descendants(target)) {
+        };
+        for process in family {
             // It may have ended by itself meanwhile.
             let _ = kill(process, Signal::SIGKILL);
         }
         Ok(())
     }
 
+    /// A process and its descendants, if it is supervised here.
+    fn family_of(&self, target: Pid) -> Result<Option<Vec<Pid>>> {
+        if let Some(mark) = &self.mark {
+            let listing = Listing::take();
+            return Ok(listing.marked(mark).contains(&target).then(|| listing.family_of(target)));
+        }
+        let pipe = self.lifetime()?.stop;
+        let ancestors =
+            std::iter::successors(processes::parent(target), |it| processes::parent(*it));
+        let mut below_launcher = ancestors.take_while(|ancestor| *ancestor != Pid::this());
+        let is_kept = below_launcher.any(|ancestor| pipe.is_held_by(ancestor.as_raw()));
+        Ok(is_kept.then(|| [vec![target], processes::descendants(target)].concat()))
+    }
+
     /// Has every keeper let its processes live on, and starts a reader of their output. It blocks.
     pub fn keep_processes(&self) -> Result<()> {
+        if self.mark.is_some() {
+            return Err(Code::Unavailable.error("only Linux can do that, so they end now"));
+        }
         let plan = Plan::Reader { stop: self.lifetime()?.stop, pipes: processes::output_pipes() };
         let mut reader = std::process::Command::new(self.program());
         reader.arg(plan::ARGUMENT).env_clear().env(plan::VARIABLE, serde_json::to_string(&plan)?);
@@ -106,16 +138,21 @@ impl Supervision {
         let Some(mut state) = self.state.lock().take() else { return Ok(false) };
         if state.keeps_processes { state.everything.release() } else { state.everything.stop() }?;
         state.everything.wait_for_readers();
-        if let Some(temporary) = state.temporary.filter(|_| !(state.keeps_processes && has_server))
-        {
+        let State { temporary, keeps_processes, everything, leftovers } = state;
+        drop((everything, leftovers));
+        if let Some(temporary) = temporary.filter(|_| !(keeps_processes && has_server)) {
             // What a test suite left read-only is the system's to clear, and no fault of the run.
             let _ = std::fs::remove_dir_all(temporary.0);
         }
-        Ok(state.keeps_processes)
+        Ok(keeps_processes)
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let closed = || Code::Disposed.error("the sandbox has been unmounted");
         work(self.state.lock().as_mut().ok_or_else(closed)?)
     }
+}
+
+fn stop_pipe(handed_out_in: Option<&Temporary>) -> std::io::Result<StopPipe> {
+    handed_out_in.map_or_else(StopPipe::shared, |folder| StopPipe::handed_out_in(&folder.0))
 }

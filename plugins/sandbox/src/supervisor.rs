@@ -8,36 +8,40 @@
 //! ```
 //!
 //! The *wrapper* is the process that the launcher started, and it exits as the command does. The
-//! *keeper* adopts every orphan of one command, so nothing escapes by `setsid` or a double fork.
+//! *keeper* looks after the command's whole family, so nothing escapes by `setsid` or a double fork.
 //!
-//! Landlock lets a process signal or inspect only those that inherited the same rules. So all
-//! confined commands descend from one *spawner*. The *server* above it is not confined: it holds
-//! the private view, and ends everything when the launcher does.
+//! Landlock lets a process signal or inspect only those that inherited the same rules. So on Linux
+//! all confined commands descend from one *spawner*. The *server* above it is not confined: it holds
+//! the private view, and ends everything when the launcher does. Elsewhere every command goes the
+//! first way, and is confined as it starts.
 
-mod confine;
+#[cfg(not(target_os = "linux"))]
+mod elsewhere;
+mod family;
 mod keeper;
-mod network;
-mod offline;
-mod reader;
-mod server;
-mod spawner;
-mod view;
+#[cfg(target_os = "linux")]
+mod linux;
 mod wrapper;
+
+/// What differs between systems.
+pub mod system {
+    #[cfg(not(target_os = "linux"))]
+    pub use super::elsewhere::*;
+    #[cfg(target_os = "linux")]
+    pub use super::linux::*;
+}
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::BorrowedFd;
+use std::os::unix::net::UnixStream;
 use std::process::exit;
 
-use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{self, ForkResult, Pid};
 
-pub use self::confine::landlock_abi;
-pub use self::offline::has_seccomp;
-use crate::plan::{self, Lifetime, Plan};
-use crate::stop_pipe::shared_path;
+use crate::plan::{self, Lifetime};
 
 /// What shells exit with when a command cannot be run.
 const CANNOT_RUN: i32 = 126;
@@ -48,26 +52,12 @@ pub fn run() -> ! {
     exit_after(follow_plan())
 }
 
-/// Landlock does not judge a file that is already open, so one that the user's shell left open
-/// in the launcher must not reach a command.
-#[allow(unsafe_code)]
-pub fn keep_inherited_descriptors_from_children() {
-    // SAFETY: this closes nothing now, and every Linux that has Landlock has the call.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
-}
-
 fn follow_plan() -> io::Result<()> {
     let plan = std::env::var(plan::VARIABLE).map_err(io::Error::other)?;
     // Ctrl-C is the launcher's to handle. This fails only outside the launcher's group already.
     let _ = unistd::setsid();
     (SigSet::from_iter(STOPS) | Signal::SIGCHLD).thread_block()?;
-    match serde_json::from_str(&plan)? {
-        Plan::Wrapper(plan) => wrapper::run(plan),
-        Plan::Server(plan) => server::run(&plan),
-        Plan::Copy => view::copy::serve(view::copy::build),
-        Plan::Cover => view::copy::serve(view::copy::cover),
-        Plan::Reader { stop, pipes } => reader::run(&stop, &pipes),
-    }
+    system::follow(serde_json::from_str(&plan)?)
 }
 
 fn exit_after(outcome: io::Result<()>) -> ! {
@@ -99,7 +89,9 @@ impl Lifetime {
 
 impl Temporary {
     fn remove(self) {
-        let _ = std::fs::remove_dir_all(format!("{}/{}", shared_path(&self.parent), self.name));
+        if unistd::fchdir(self.parent).is_ok() {
+            let _ = std::fs::remove_dir_all(self.name);
+        }
     }
 }
 
@@ -113,8 +105,18 @@ fn fork() -> io::Result<Option<Pid>> {
     })
 }
 
-/// Waits until one of the descriptors is readable or closed, and says what happened to each.
-fn wait_for<const N: usize>(fds: [Option<BorrowedFd>; N]) -> io::Result<[Option<PollFlags>; N]> {
+/// A socket that gets a byte for each of these signals. This process must not fork afterwards.
+fn catch(signals: &[Signal]) -> io::Result<UnixStream> {
+    let (caught, sender) = UnixStream::pair()?;
+    for signal in signals {
+        signal_hook::low_level::pipe::register(*signal as i32, sender.try_clone()?)?;
+        SigSet::from(*signal).thread_unblock()?;
+    }
+    Ok(caught)
+}
+
+/// Waits until one of the descriptors is readable or closed, and says which are.
+fn wait_for<const N: usize>(fds: [Option<BorrowedFd>; N]) -> io::Result<[bool; N]> {
     let mut polled: Vec<_> =
         fds.iter().flatten().map(|fd| PollFd::new(*fd, PollFlags::POLLIN)).collect();
     while let Err(error) = poll(&mut polled, PollTimeout::NONE) {
@@ -123,7 +125,7 @@ fn wait_for<const N: usize>(fds: [Option<BorrowedFd>; N]) -> io::Result<[Option<
         }
     }
     let mut events = polled.iter().map(PollFd::revents);
-    Ok(fds.map(|fd| fd.and_then(|_| events.next()?).filter(|flags| !flags.is_empty())))
+    Ok(fds.map(|fd| fd.and_then(|_| events.next()?).is_some_and(|flags| !flags.is_empty())))
 }
 
 /// Lets go of what belongs to the command, so that its pipes close when it closes them.

@@ -13,9 +13,17 @@ use crate::caches;
 use crate::layout::{Layout, real_user_home, short_hash};
 use crate::plan::{Files, Mount, MountKind, UPPER};
 
-pub const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
+const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 /// In a user namespace root's files belong to nobody, and ssh refuses to include such a file.
 const SSH_SETTINGS: &str = "/etc/ssh/ssh_config.d";
+
+/// The real folders in which programs make temporary files whatever `$TMPDIR` says.
+pub fn temporary_folders() -> impl Iterator<Item = Utf8PathBuf> {
+    // Apple's tools ask the system for the user's, which is what the launcher got as `$TMPDIR`.
+    let users = cfg!(target_os = "macos").then(|| std::env::var("TMPDIR").ok()).flatten();
+    let folders = TEMPORARY.into_iter().map(String::from).chain(users);
+    folders.flat_map(|folder| Utf8Path::new(&folder).canonicalize_utf8())
+}
 
 #[derive(Clone, Default)]
 pub struct View {
@@ -84,8 +92,7 @@ impl View {
             let rest = home.as_ref().and_then(|home| path.strip_prefix(home).ok());
             rest.is_some_and(|rest| rest.as_str().starts_with('.'))
         };
-        let passing = TEMPORARY.into_iter().flat_map(|it| Utf8Path::new(it).canonicalize_utf8());
-        let passing = passing.chain(caches::settings()).map(|it| (it, &layers.passing));
+        let passing = temporary_folders().chain(caches::settings()).map(|it| (it, &layers.passing));
         let lasting = caches::folders().into_iter().map(|it| (it, &layers.lasting));
         let copied = passing.chain(lasting).filter(|(path, _)| !is_in_hidden_folder(path));
         let copied = copied.map(|(path, layers)| (path, MountKind::CopyOnWrite, layers));

@@ -3,6 +3,7 @@
 mod checkpoints;
 mod files;
 mod keys;
+mod macos;
 mod policy;
 mod processes;
 mod saving;

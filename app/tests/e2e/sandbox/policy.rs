@@ -7,9 +7,9 @@ use std::os::unix::net::UnixListener;
 use dashr_sdk::Code;
 use dashr_sdk::sandbox::{Mode, Sandbox};
 use dashr_sdk::user::{ALLOW, DENY};
-use dashr_testbed::{call, eventually, is_alive, json, script};
+use dashr_testbed::{call, cell, eventually, is_alive, json, script};
 
-use super::{NO_VIEW, bash, flat, landlock_abi, sandboxed, write};
+use super::{NEW_REPOSITORY, NO_VIEW, bash, flat, landlock_abi, prepare, read, sandboxed, write};
 use crate::mounted::Mounted;
 use crate::{bed, has, lacks};
 
@@ -196,4 +196,18 @@ async fn narrowing_stops_what_could_still_write_until_it_is_undone() {
     mounted.call("write", writing).await.unwrap();
     assert!(bed.exists("a") && bed.exists("b"));
     mounted.close().await;
+}
+
+#[test]
+fn with_no_sandbox_plan_mode_reads_and_runs_nothing() {
+    let mut bed = bed();
+    bed.env.insert("DASHR_LANDLOCK_ABI".into(), "0".into());
+    bed.write("notes", "tide at six");
+    prepare(&bed, NEW_REPOSITORY);
+    let calls = [cell("open('made', 'w')"), bash("touch made"), write("made", ""), read("notes")];
+    let run = bed.run(calls, &["--sandbox", "danger-full-access", "--set=planning.plan_mode=true"]);
+    let results = run.results();
+    results[..3].iter().for_each(|result| has(result, &["cannot confine a cell or a command"]));
+    has(&results[3], &["tide at six"]);
+    assert!(!bed.exists("made"));
 }

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from . import process
 from .results import ToolCallError
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -94,7 +95,7 @@ def _change(path: Any, folder: int | None = None) -> None:
         return
     name = os.fsdecode(path)
     if folder is not None and folder >= 0:
-        name = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), name)
+        name = os.path.join(process.path_of(folder), name)
     name = os.path.abspath(name)
     if name not in _allowed and "/__pycache__/" not in name:
         _ask("the write", {"file": name})

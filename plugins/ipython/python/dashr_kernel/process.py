@@ -66,6 +66,13 @@ def set_name(name: str) -> None:
         libc.prctl(_PR_SET_NAME, name.encode(), 0, 0, 0)
 
 
+def path_of(descriptor: int) -> str:
+    """The path of an open file."""
+    if sys.platform == "darwin":
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).split(b"\0")[0])
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
 def blank(descriptor: int) -> None:
     """Puts the null device over a descriptor. Closing it would let stale objects hit its reuse."""
     nothing = os.open(os.devnull, os.O_RDWR)
@@ -105,7 +112,7 @@ def put_files_aside() -> Callable[[], None]:
         with contextlib.suppress(OSError):
             status, flags = os.fstat(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL)
             if stat.S_ISREG(status.st_mode) and status.st_nlink and flags & os.O_ACCMODE:
-                path = os.readlink(f"/proc/self/fd/{descriptor}")
+                path = path_of(descriptor)
                 aside.append((descriptor, path, flags, os.lseek(descriptor, 0, os.SEEK_CUR)))
                 blank(descriptor)
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use dashr_sdk::Table;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::{Isolation, Mode, Sandbox};
+use dashr_sdk::sandbox::{Isolation, Mode, Policy, Sandbox};
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
@@ -116,7 +116,8 @@ impl Confined {
         let Some(confinement) = self.alive().filter(|_| is_from_view) else { return Ok(()) };
         let found = self.hiding.now(&self.layout).await?;
         let mut hidden = found.for_view(confinement.writable()).unwrap_or_default();
-        let own = confinement.server.view.mounts.iter().filter(|it| it.kind == MountKind::Covered);
+        let own = confinement.view().into_iter().flat_map(|view| &view.mounts);
+        let own = own.filter(|it| it.kind == MountKind::Covered);
         hidden.paths.extend(own.map(|it| it.path.clone()));
         if hidden.paths.is_empty() {
             return Ok(());
@@ -132,12 +133,12 @@ impl Confined {
 
     async fn copy_for(&self, tenant: &Arc<Tenant>) -> Result<Arc<WorkingCopy>> {
         tenant.last_used.store(self.copies.tick(), Ordering::Relaxed);
-        let confinement = match self.policy_now().mode {
-            Mode::DangerFullAccess => None,
+        let confinement = match self.policy_now() {
+            Policy { mode: Mode::DangerFullAccess, .. } | Policy { runs_nothing: true, .. } => None,
             _ => Some(self.confinement().await?),
         };
         let (confinement, mut made) = (confinement.as_deref(), tenant.copy.lock().await);
-        let origin = confinement.map(|it| &it.server.root);
+        let origin = confinement.and_then(|it| Some(&it.server.as_ref()?.root));
         let is_current = |it: &Space| it.origin.as_ref() == origin;
         if let Some(copy) = made.clone().filter(|it| it.space.as_ref().is_none_or(is_current)) {
             return Ok(copy);
@@ -208,7 +209,7 @@ impl Confined {
         }
         let owner =
             copy.parent.as_ref().and_then(|it| Some(it.space.as_ref()?.namespaces().remove(0)));
-        let server = confinement.map(|it| it.server.root.clone());
+        let server = confinement.and_then(|it| Some(it.server.as_ref()?.root.clone()));
         let of_server =
             |root: &Utf8PathBuf| ["ns/user", "ns/mnt"].map(|it| root.with_file_name(it));
         let plan = CopyPlan {

@@ -8,8 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use super::{fork, release_streams, wait_for};
 use crate::stop_pipe::Address;
+use crate::supervisor::{fork, release_streams, wait_for};
 
 pub fn run(stop: &Address, pipes: &[String]) -> io::Result<()> {
     nix::sys::prctl::set_name(c"sandbox-reader")?;

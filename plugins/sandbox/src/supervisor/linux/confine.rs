@@ -13,6 +13,7 @@ use landlock::{
 };
 use nix::libc;
 
+use crate::enforcement::Enforcement;
 use crate::plan::{Files, Rules, is_version_of};
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
@@ -45,7 +46,8 @@ pub fn apply(rules: &Rules) -> io::Result<()> {
 }
 
 fn restrict(rules: &Rules) -> Outcome {
-    let abi = ABI::from(i32::try_from(rules.abi)?);
+    let Enforcement::Landlock(abi) = rules.enforcement else { return Err("no Landlock".into()) };
+    let abi = ABI::from(i32::try_from(abi)?);
     // Whatever is asked for here must be enforced. The gaps of an old ABI are never asked for.
     let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let is_scoped = rules.is_scoped && abi >= ABI::V6;

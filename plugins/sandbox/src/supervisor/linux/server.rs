@@ -9,23 +9,21 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::WaitStatus;
 use nix::unistd::Pid;
 
 use super::view::View;
-use super::{
-    CANNOT_RUN, confine, exit_after, fork, keeper, network, release_streams, spawner, wait_for,
-};
+use super::{adopt_orphans, confine, network, spawner};
 use crate::plan::{Hidden, ServerPlan};
 use crate::stop_pipe;
+use crate::supervisor::family::{self, Family};
+use crate::supervisor::{CANNOT_RUN, exit_after, fork, release_streams, wait_for};
 
 pub fn run(plan: &ServerPlan) -> io::Result<()> {
     // Under this name it survives `pkill -9 dashr`, and can clean up after that.
-    prctl::set_name(c"sandbox-server")?;
-    prctl::set_child_subreaper(true)?;
+    adopt_orphans(c"sandbox-server")?;
     let (stop, temporary) = plan.lifetime.open()?;
     let mut launcher = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let lock_on_layers = io::stdout().as_fd().try_clone_to_owned()?;
@@ -51,15 +49,15 @@ pub fn run(plan: &ServerPlan) -> io::Result<()> {
             break spawner;
         }
         // A command has killed the spawner or a keeper, so some processes have no supervisor.
-        keeper::kill_descendants();
+        Family::Adopted.kill();
     };
     drop(listener);
     if stop_pipe::is_released(&stop) {
         drop(stop);
         kill(spawner, Signal::SIGKILL)?;
-        keeper::outlive_descendants();
+        family::outlive_descendants();
     }
-    keeper::kill_descendants();
+    Family::Adopted.kill();
     view.dismantle(&plan.view);
     if let Some(temporary) = temporary {
         temporary.remove();
@@ -77,20 +75,20 @@ fn serve(stop: &File, launcher: &mut UnixStream, view: &mut View) -> io::Result<
     let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
     loop {
         match wait_for([stop.as_fd(), launcher.as_fd(), deaths.as_fd()].map(Some))? {
-            [None, Some(_), _] => {
+            [false, true, _] => {
                 let Some(hidden) = read_request(launcher) else { return Ok(Ending::Stopped) };
                 let answer = if view.refresh(&hidden).is_ok() { b"." } else { b"!" };
                 // If the launcher has just died, the next wait says so.
                 let _ = launcher.write_all(answer);
             }
-            [None, None, _] => {
+            [false, false, _] => {
                 deaths.read_signal()?;
                 let mut changes = Vec::new();
-                keeper::reap(|status| changes.push(status));
+                family::reap(|status| changes.push(status));
                 match changes[..] {
                     [] => {}
                     [WaitStatus::Exited(_, CANNOT_RUN)] => {
-                        keeper::kill_descendants();
+                        Family::Adopted.kill();
                         return Err(io::Error::other("the spawner cannot be confined"));
                     }
                     _ => return Ok(Ending::SpawnerLost),

@@ -18,7 +18,7 @@ use super::covers::Covers;
 use super::mounts::{Node, Overlay, detach};
 use super::{enter_namespace, enter_user_namespace, failed};
 use crate::plan::{Borrowed, CopyPlan, CoverPlan, UPPER};
-use crate::supervisor::confine;
+use crate::supervisor::linux::confine;
 
 pub fn serve<P: DeserializeOwned>(follow: fn(P) -> io::Result<()>) -> io::Result<()> {
     let mut launcher = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);

@@ -16,11 +16,11 @@ use nix::sys::wait::WaitStatus;
 use nix::unistd::{self, Pid};
 use serde::{Deserialize, Serialize};
 
-use super::keeper::{self, Keeper, Surroundings};
 use super::view::copy;
-use super::{complain, fork, wait_for};
 use crate::descriptors;
 use crate::plan::{self, Door, Program};
+use crate::supervisor::keeper::{Keeper, Surroundings};
+use crate::supervisor::{complain, family, fork, wait_for};
 
 /// It follows its length, which carries the standard streams, any namespaces and the leftovers' stop pipe.
 #[derive(Serialize, Deserialize)]
@@ -62,10 +62,10 @@ pub fn serve(listener: &UnixListener, door: &Door, server: Pid) -> io::Result<()
     prctl::set_dumpable(false)?;
     let deaths = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
     loop {
-        if let [_, Some(_)] = wait_for([listener.as_fd(), deaths.as_fd()].map(Some))? {
+        if let [_, true] = wait_for([listener.as_fd(), deaths.as_fd()].map(Some))? {
             deaths.read_signal()?;
             let mut is_intact = true;
-            keeper::reap(|status| is_intact &= matches!(status, WaitStatus::Exited(..)));
+            family::reap(|status| is_intact &= matches!(status, WaitStatus::Exited(..)));
             if !is_intact {
                 return Ok(());
             }
