@@ -107,6 +107,11 @@ impl Lockfile {
         files::write_lock(&self.path, "Written by `dashr preset lock`.", &self.contents)
     }
 
+    /// The version of the launcher that the file locks, if that is an earlier one.
+    pub fn earlier_release(&self) -> Option<String> {
+        read(&self.path, &self.preset).ok().filter(Contents::is_older).map(|locked| locked.core)
+    }
+
     /// Fails, naming each difference, unless the file says the same.
     pub fn verify(&self) -> Result<()> {
         let mut locked = if self.is_shipped {
@@ -139,17 +144,27 @@ impl Lockfile {
         let more = differences.drain(MOST_DIFFERENCES_SHOWN.min(differences.len())..).count();
         differences.extend((more > 0).then(|| format!("and {more} more")));
         let (path, preset) = (self.name(), &self.preset);
+        let remedy = match self.earlier_release() {
+            Some(release) => format!("Use dashr {release}, or run"),
+            None => format!("Run `dashr preset install {preset}` to get what is locked, or"),
+        };
         Err(Code::Config.error(inert(&format!(
-            "{path} does not match what would run:\n  {}\nRun `dashr preset install {preset}` to get \
-             what is locked, or `dashr preset lock {preset}` to lock what is here",
+            "{path} does not match what would run:\n  {}\n{remedy} `dashr preset lock {preset}` to \
+             lock what is here",
             differences.join("\n  ")
         ))))
     }
 }
 
 impl Contents {
+    fn is_older(&self) -> bool {
+        let [locked, own] = [&self.core, CORE_VERSION].map(|it| semver::Version::parse(it).ok());
+        locked.zip(own).is_some_and(|(locked, own)| locked < own)
+    }
+
+    /// What an earlier release locked runs in this one, but not what a later one did.
     fn check_core(&self, path: &Utf8Path, preset: &str) -> Result<()> {
-        if self.core == CORE_VERSION {
+        if self.core == CORE_VERSION || self.is_older() {
             return Ok(());
         }
         Err(Code::Config.error(format!(

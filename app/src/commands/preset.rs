@@ -136,8 +136,16 @@ fn new(paths: &Paths, name: &str, extends: &str) -> Result<()> {
 
 async fn install(paths: &Paths, preset: &str, build: &Build) -> Result<()> {
     install::install(paths, preset, build.profile(), &|line| diagnostics::line(line)).await?;
-    let plan =
-        dashr_distro::plan(paths, &Selection { locked: true, ..Selection::of(preset) }).await?;
+    let plan = dashr_distro::plan(paths, &Selection::of(preset)).await?;
+    let lockfile = Lockfile::of(paths, &plan)?;
+    let verdict = match lockfile.earlier_release() {
+        Some(release) => format!(
+            "This machine has the plugins of {}. That locks dashr {release}, so before you use \
+             --locked, run `dashr preset lock {preset}`",
+            lockfile.name()
+        ),
+        None => lockfile.verify().map(|()| format!("This machine matches {}", lockfile.name()))?,
+    };
     let launch = launch::headless(paths.clone()).await?;
     let prepared = async {
         Tree::new(&launch.registry).reconcile(plan.only(&[<dyn Kernels>::NAME])).await?;
@@ -149,5 +157,5 @@ async fn install(paths: &Paths, preset: &str, build: &Build) -> Result<()> {
     let prepared = prepared.await;
     launch.close().await;
     prepared?;
-    Ok(stdout::line(format!("This machine matches {}", Lockfile::of(paths, &plan)?.name()))?)
+    Ok(stdout::line(verdict)?)
 }
