@@ -81,6 +81,7 @@ fn isolate(args: &Args, setup: &Setup, peers: &Peers, json: Option<&Path>) -> Re
 
 fn measure(runs: usize, setup: &Setup, peers: &Peers, cache: &Path) -> Result<Samples> {
     // What a contender leaves running stays among our descendants, to be counted and ended.
+    #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
     let mut samples = Samples::new(runs, setup.scale);
     samples.add(Measure::Size, Contender::Rlm, install::megabytes(&[&setup.binary, cache])?);

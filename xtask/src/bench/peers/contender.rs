@@ -131,6 +131,16 @@ impl Contender {
         }
     }
 
+    /// Asks for a file's text by way of the shell.
+    pub fn cat(self, path: &str) -> Reply {
+        let command = format!("cat {path}");
+        match self {
+            Self::Dsh => call("bash", json!({ "command": command, "description": "A step" })),
+            Self::Codex => self.read(path),
+            _ => call("bash", json!({ "command": command })),
+        }
+    }
+
     /// A program that reads a file again and again, and gives `seen=N` for the reads that had a word.
     pub fn read_often(self, path: &str, word: &str, count: usize) -> Reply {
         match self {

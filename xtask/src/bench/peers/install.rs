@@ -11,9 +11,9 @@ use super::contender::Contender;
 use crate::project;
 
 pub const NODE: &str = "24.24.0";
-pub const PI: &str = "0.73.1";
+pub const PI: &str = "1.11.0";
 pub const DSH: &str = "0.1.0-rc.8";
-pub const CODEX: &str = "0.177.3";
+pub const CODEX: &str = "0.177.4";
 /// npm takes many minutes to resolve dsh, and pnpm takes seconds.
 const PNPM: &str = "10.34.10";
 const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
@@ -41,7 +41,7 @@ impl Peers {
         });
         let dsh = json!({ "@deepseek-ai/dsh": DSH });
         for (name, manifest) in [
-            ("pi", json!({ "dependencies": { "@mariozechner/pi-coding-agent": PI } })),
+            ("pi", json!({ "dependencies": { "@earendil-works/pi-coding-agent": PI } })),
             ("dsh", json!({ "dependencies": dsh, "pnpm": { "overrides": overrides } })),
             ("codex", json!({ "dependencies": { "@openai/codex": CODEX } })),
         ] {

@@ -17,18 +17,19 @@ const PEERS: &[Contender] = &[Pi, Dsh, DshCode, Codex];
 /// their ratio should be.
 type Goal = (&'static str, Measure, Contender, &'static [Contender], f64);
 
-const GOALS: [Goal; 11] = [
+const GOALS: [Goal; 12] = [
     ("start to first request", Measure::FirstRequest, Rlm, &[Codex], 0.1),
     ("one reply, wall time", Measure::Wall, Rlm, &[Codex], 0.15),
-    ("peak memory, no kernel", Measure::Memory, Standard, PEERS, 0.15),
-    ("peak memory, with a kernel", Measure::Memory, Rlm, PEERS, 0.5),
+    ("peak memory, no kernel", Measure::Memory, Standard, PEERS, 0.2),
+    ("peak memory, with a kernel", Measure::Memory, Rlm, PEERS, 0.55),
     ("a step in standard", Measure::Step, Standard, &[Pi], 0.33),
-    ("a step with a cell", Measure::Step, Rlm, &[Pi], 1.0),
+    ("a step with a cell", Measure::Step, Rlm, &[Pi], 0.5),
+    ("a step with a sandboxed command", Measure::Command, Standard, &[Pi], 0.5),
     ("1,000 tool calls in one program", Measure::Calls, Rlm, &[DshCode], 0.1),
     ("8 subagents in standard", Measure::Children, Standard, &[Dsh, DshCode], 0.1),
-    ("8 subagents, each with a kernel", Measure::Children, Rlm, &[Dsh, DshCode], 1.0),
-    ("first request, bytes", Measure::RequestBytes, Rlm, &[DshCode], 0.33),
-    ("installed size", Measure::Size, Rlm, &[Pi], 0.6),
+    ("8 subagents, each with a kernel", Measure::Children, Rlm, &[Dsh, DshCode], 0.25),
+    ("first request, bytes", Measure::RequestBytes, Rlm, &[Pi], 1.0),
+    ("installed size", Measure::Size, Rlm, &[Pi], 0.7),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +38,7 @@ pub enum Measure {
     Wall,
     Memory,
     Step,
+    Command,
     Calls,
     Children,
     RequestBytes,
@@ -78,6 +80,7 @@ impl Measure {
             Self::Wall => "one reply, wall time, ms",
             Self::Memory => "peak PSS of the process tree, MB",
             Self::Step => "a step that reads a file, ms",
+            Self::Command => "a step that runs `cat`, ms",
             Self::Calls => "1,000 tool calls in one program, ms",
             Self::Children => "8 subagents that each read a file, ms",
             Self::RequestBytes => "first request, bytes",

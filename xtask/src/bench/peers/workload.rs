@@ -10,7 +10,7 @@ use nix::sys::signal::kill;
 use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
-use super::contender::Contender::{self, Dsh, DshCode, Pi, Rlm, Standard};
+use super::contender::Contender::{self, Codex, Dsh, DshCode, Pi, Rlm, Standard};
 use super::install::Peers;
 use super::report::Measure;
 use crate::bench::{Setup, gaps, median, memory};
@@ -31,6 +31,8 @@ pub enum Workload {
     Memory,
     /// This many steps, each of which reads another file.
     Steps(usize),
+    /// The same, by a command.
+    Commands(usize),
     /// This many reads in one program.
     Calls(usize),
     /// This many children at once, each of which reads a file.
@@ -38,16 +40,17 @@ pub enum Workload {
 }
 
 impl Workload {
-    pub fn all(setup: &Setup) -> [Self; 5] {
-        let [steps, calls, children] = [200, 1000, 8].map(|normal| setup.size(normal));
-        let steps = Self::Steps(steps.max(2));
-        [Self::Reply, Self::Memory, steps, Self::Calls(calls), Self::Children(children)]
+    pub fn all(setup: &Setup) -> [Self; 6] {
+        let [steps, commands, calls, children] = [200, 50, 1000, 8].map(|it| setup.size(it));
+        let (steps, commands) = (Self::Steps(steps.max(2)), Self::Commands(commands.max(2)));
+        [Self::Reply, Self::Memory, steps, commands, Self::Calls(calls), Self::Children(children)]
     }
 
     pub fn contenders(self) -> &'static [Contender] {
         match self {
             Self::Reply | Self::Memory => &Contender::ALL,
             Self::Steps(_) => &[Rlm, Standard, Pi, Dsh],
+            Self::Commands(_) => &[Standard, Pi, Dsh, Codex],
             Self::Calls(_) => &[Rlm, DshCode],
             Self::Children(_) => &[Rlm, Standard, Dsh, DshCode],
         }
@@ -88,6 +91,7 @@ impl Workload {
             ],
             Self::Memory => vec![(Measure::Memory, peak)],
             Self::Steps(_) => vec![(Measure::Step, milliseconds(median(gaps[1..].to_vec())))],
+            Self::Commands(_) => vec![(Measure::Command, milliseconds(median(gaps[1..].to_vec())))],
             Self::Calls(_) => vec![(Measure::Calls, milliseconds(gaps[1]))],
             Self::Children(_) => vec![(Measure::Children, milliseconds(gaps[1]))],
         })
@@ -97,7 +101,7 @@ impl Workload {
         match self {
             Self::Reply => 0,
             Self::Memory | Self::Calls(_) => 1,
-            Self::Steps(count) => count,
+            Self::Steps(count) | Self::Commands(count) => count,
             Self::Children(count) => count + 1,
         }
     }
@@ -112,6 +116,7 @@ impl Workload {
                 let prompts = (1..=count).map(|number| format!("{CHILD_PROMPT}{number}."));
                 vec![read(0), contender.delegate(&prompts.collect::<Vec<_>>())]
             }
+            Self::Commands(count) => (0..count).map(|it| contender.cat(&file(it))).collect(),
             _ => (0..self.files()).map(read).collect(),
         }
     }
