@@ -17,6 +17,7 @@ use tokio::sync::RwLockWriteGuard;
 
 use crate::host::Host;
 use crate::protocol::{CommandInfo, Commanded, Input};
+use crate::slash::command_in;
 
 /// The commands that change which session, preset or model runs. Plugins have the others.
 const OWN: [(&str, &str, &str); 14] = [
@@ -43,16 +44,6 @@ struct Use<'a> {
     argument: Option<&'a str>,
     cancel: Cancel,
     usage: String,
-}
-
-/// The name and arguments of a text that looks like a slash command. A path such as `/etc/hosts`
-/// does not.
-pub fn command_in(text: &str) -> Option<(&str, &str)> {
-    let text = text.strip_prefix('/')?;
-    let (name, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let is_name =
-        !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it));
-    is_name.then(|| (name, arguments.trim()))
 }
 
 impl Host {

@@ -27,6 +27,7 @@ mod relay;
 mod requests;
 mod settings;
 pub mod setup;
+mod slash;
 mod socket;
 mod state;
 pub mod stored;
@@ -34,13 +35,13 @@ pub mod stored;
 pub use binding::Binding;
 pub use choice::{Choice, Flag};
 pub use client::{Client, Updates};
-pub use commands::command_in;
 pub use host::Host;
 pub use launch::{Launch, service};
 pub use launcher::{Launcher, Nobody, paths, raise_file_limit};
 pub use listing::Listed;
 pub use mode::Mode;
 pub use options::{ModelChoice, Options, Resume};
+pub use slash::command_in;
 
 /// A mistake in what was asked for.
 fn usage(message: impl Into<String>) -> dashr_sdk::Error {

@@ -25,6 +25,8 @@ pub fn run() -> Result<()> {
     faults.extend(crate::compat::plugins_without_a_row()?);
     ensure!(faults.is_empty(), "the architecture's invariants are broken:\n{}", faults.join("\n"));
     project::run(cargo().args(["fmt", "--all", "--check"]))?;
+    // This also finds a file that the fuzzer borrows, and that has moved.
+    project::run(cargo().args(["fmt", "--check", "--manifest-path=fuzz/Cargo.toml"]))?;
     project::run(cargo().args([
         "clippy",
         "--workspace",
