@@ -31,21 +31,29 @@ pub fn read(path: &Utf8Path) -> Result<Option<String>> {
 
 /// A file's JSON object. A blank file is no file.
 pub fn read_json(path: &Utf8Path) -> Result<Option<Value>> {
-    let parse = |text: String| match serde_json::from_str::<serde_json::Map<_, _>>(&text) {
-        Ok(object) => Ok(object.into()),
-        Err(error) => Err(Code::Config.error(format!(
-            "{path} is not used, as it is no JSON object (line {}, column {}); correct it",
-            error.line(),
-            error.column()
+    let unusable = |why: &str| Code::Config.error(format!("{path} is not used, as {why}"));
+    // An error of syntax quotes nothing of the file, which may hold secrets.
+    let parse = |text: String| match text.parse() {
+        Ok(object @ Value::Object(_)) => Ok(object),
+        Ok(_) => Err(unusable("it is no JSON object; put its keys in { }")),
+        Err(error) => Err(unusable(&format!(
+            "it is no JSON object ({error}); correct it, and leave out comments and code fences"
         ))),
     };
     read(path)?.filter(|text| !text.trim().is_empty()).map(parse).transpose()
 }
 
-/// The texts of a list. One text counts as a list of one.
+/// The items of a list as text, so that `8080` is not lost. One value counts as a list of one.
 pub fn texts(value: &Value) -> Vec<String> {
     let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    items.iter().filter_map(|item| Some(item.as_str()?.to_owned())).collect()
+    let text = |item: &Value| item.as_str().map_or_else(|| item.to_string(), str::to_owned);
+    items.iter().filter(|item| !item.is_null()).map(text).collect()
+}
+
+/// A number or a switch, whether or not it is in quotes.
+pub fn unquoted(value: &Value) -> Value {
+    let parsed = value.as_str().and_then(|text| text.to_lowercase().parse().ok());
+    parsed.unwrap_or_else(|| value.clone())
 }
 
 /// Replaces a file with one that only the user can read.

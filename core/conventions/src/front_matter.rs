@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use dashr_sdk::prelude::*;
 
+use crate::files::texts;
+
 /// Why a Markdown file cannot be used.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Fault {
@@ -36,14 +38,11 @@ pub fn split(text: &str) -> Result<(String, &str), Fault> {
 /// So each key is read by itself, and a value that YAML refuses or would cut is taken as it stands.
 pub fn field(yaml: &str, wanted: &str) -> Option<String> {
     let is_wanted = |key: &str| key.trim().replace('_', "-").eq_ignore_ascii_case(wanted);
-    let parsed = |yaml: &str| {
-        let fields: BTreeMap<String, Value> = serde_saphyr::from_str(yaml).ok()?;
-        match fields.into_iter().find(|(key, _)| is_wanted(key))?.1 {
-            Value::String(text) => Some(text),
-            Value::Null => Some(String::new()),
-            Value::Array(_) | Value::Object(_) => None,
-            scalar => Some(scalar.to_string()),
-        }
+    let parsed = |yaml: &str| match parsed_value(yaml, is_wanted)? {
+        Value::String(text) => Some(text),
+        Value::Null => Some(String::new()),
+        Value::Array(_) | Value::Object(_) => None,
+        scalar => Some(scalar.to_string()),
     };
     let text = match written_value(yaml, is_wanted) {
         None => parsed(yaml)?,
@@ -55,11 +54,18 @@ pub fn field(yaml: &str, wanted: &str) -> Option<String> {
     Some(text.split_whitespace().collect::<Vec<_>>().join(" ")).filter(|text| !text.is_empty())
 }
 
+fn parsed_value(yaml: &str, is_wanted: impl Fn(&str) -> bool) -> Option<Value> {
+    let fields: BTreeMap<String, Value> = serde_saphyr::from_str(yaml).ok()?;
+    Some(fields.into_iter().find(|(key, _)| is_wanted(key))?.1)
+}
+
 /// What follows a key at the top level, up to the next such key.
 fn written_value(yaml: &str, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
     fn entry(line: &str) -> Option<(&str, &str)> {
         let is_in_key = |it: char| it.is_alphanumeric() || "-_".contains(it);
-        line.split_once(':').filter(|(key, _)| key.trim_end().chars().all(is_in_key))
+        let (key, value) = line.split_once(':')?;
+        let key = key.trim_end().trim_matches(['"', '\'']);
+        key.chars().all(is_in_key).then_some((key, value))
     }
     let mut lines = yaml.lines().filter(|line| !line.starts_with('#'));
     let (_, first) = lines.find_map(|line| entry(line).filter(|(key, _)| is_wanted(key)))?;
@@ -95,15 +101,24 @@ pub fn switch(yaml: &str, key: &str) -> Option<bool> {
 /// A list of tools or rules: YAML's, or one text that is split at commas and spaces.
 pub fn list(yaml: &str, wanted: &str) -> Option<Vec<String>> {
     let plain = |key: &str| key.trim().replace(['_', '-'], "").to_lowercase();
-    let written = written_value(yaml, |key| plain(key) == plain(wanted))?;
-    let mut depth = 0_u32;
+    let is_wanted = |key: &str| plain(key) == plain(wanted);
+    let written =
+        written_value(yaml, is_wanted).or_else(|| match parsed_value(yaml, is_wanted)? {
+            Value::Null => None,
+            Value::Array(items) if items.is_empty() => Some("[]".into()),
+            value => Some(texts(&value).join(",")),
+        })?;
+    let (mut depth, mut is_comment) = (0_u32, false);
     let items = written.split(|character: char| {
         match character {
+            '\n' => is_comment = false,
+            _ if is_comment => {}
+            '#' => is_comment = depth == 0,
             '(' => depth += 1,
             ')' => depth = depth.saturating_sub(1),
             _ => {}
         }
-        depth == 0 && (character.is_whitespace() || ",[]\"'".contains(character))
+        is_comment || depth == 0 && (character.is_whitespace() || ",[]\"'".contains(character))
     });
     let items: Vec<_> = items.filter(|it| !matches!(*it, "" | "-" | "|" | ">" | ">-")).collect();
     (!written.trim().is_empty()).then(|| items.into_iter().map(String::from).collect())

@@ -2,7 +2,7 @@
 
 use dashr_sdk::prelude::*;
 
-use crate::files::texts;
+use crate::files::{texts, unquoted};
 use crate::trust::{Item, Kind};
 
 /// The events that DASHR has.
@@ -36,23 +36,26 @@ impl Hook {
     /// The hooks that can be run. The others are described in `unused`.
     pub fn all(events: &Value, unused: &mut Vec<String>) -> Vec<Self> {
         let mut hooks = Vec::new();
+        if !(events.is_object() || events.is_null()) {
+            unused.push("`hooks`, which is no object of events".into());
+        }
         for (name, groups) in events.as_object().into_iter().flatten() {
             let Some(event) = EVENTS.into_iter().find(|it| it.eq_ignore_ascii_case(name)) else {
                 unused.push(format!("hooks on {name}"));
                 continue;
             };
             for group in items(groups) {
-                let matcher = group["matcher"].as_str().unwrap_or_default().trim();
+                let matcher = texts(&group["matcher"]).join("|");
                 for entry in group.get("hooks").map_or(std::slice::from_ref(group), items) {
                     match (entry["type"].as_str().unwrap_or("command"), entry["command"].as_str()) {
                         ("command", Some(command)) => hooks.push(Self {
                             event,
-                            matcher: matcher.into(),
+                            matcher: matcher.trim().into(),
                             command: command.into(),
                             args: entry.get("args").map(texts),
-                            timeout: entry["timeout"].as_f64().filter(|seconds| *seconds > 0.0),
+                            timeout: unquoted(&entry["timeout"]).as_f64().filter(|it| *it > 0.0),
                             condition: entry["if"].as_str().map(String::from),
-                            is_async: entry["async"] == true,
+                            is_async: unquoted(&entry["async"]) == true,
                         }),
                         ("command", None) => {
                             unused.push(format!("a {event} hook with no `command`"))

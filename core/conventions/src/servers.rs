@@ -134,7 +134,15 @@ fn entries(file: &Utf8Path) -> Result<Map<String, Value>> {
     if content["version"].as_u64() > Some(VERSION) && file.ends_with(OWN_FILE) {
         return Err(Code::Config.error(format!("{file} is from a newer dashr; upgrade this one")));
     }
-    let mut entries = content.get(KEY).unwrap_or(&content).as_object().cloned().unwrap_or_default();
+    let mut entries = match content.get(KEY).unwrap_or(&content) {
+        Value::Object(entries) => entries.clone(),
+        Value::Null => Map::new(),
+        _ => {
+            let remedy = r#"write it as {"NAME": {"command": …}}"#;
+            return Err(Code::Config
+                .error(format!("{file} is not used, as `{KEY}` is no object; {remedy}")));
+        }
+    };
     entries.retain(|_, entry| entry.is_object());
     Ok(entries)
 }

@@ -3,19 +3,14 @@
 use dashr_sdk::prelude::*;
 
 use crate::Places;
-use crate::files::{read_json, texts};
+use crate::files::{read_json, texts, unquoted};
 use crate::hooks::Hook;
 use crate::trust::{Item, Kind};
 
 const NAMES: [&str; 2] = ["settings.json", "settings.local.json"];
 /// Keys that a person would miss. The others are about another program's screen and account.
-const UNUSED: [&str; 5] = [
-    "/env",
-    "/enabledPlugins",
-    "/sandbox",
-    "/permissions/additionalDirectories",
-    "/permissions/defaultMode",
-];
+const UNUSED: [&str; 3] = ["env", "enabledPlugins", "sandbox"];
+const RULES: [&str; 3] = ["allow", "ask", "deny"];
 
 pub struct Settings {
     pub path: Utf8PathBuf,
@@ -45,11 +40,10 @@ impl Settings {
 
     fn read(path: Utf8PathBuf, project: Option<Utf8PathBuf>) -> Result<Option<Self>> {
         let Some(file) = read_json(&path)? else { return Ok(None) };
-        let unused = UNUSED.into_iter().filter(|key| file.pointer(key).is_some());
-        let mut unused = unused.map(|key| format!("`{}`", key[1..].replace('/', "."))).collect();
-        let [allow, ask, deny] = ["allow", "ask", "deny"].map(|it| texts(&file["permissions"][it]));
+        let mut unused = unused_keys(&file);
+        let [allow, ask, deny] = RULES.map(|it| texts(&file["permissions"][it]));
         let hooks = Hook::all(&file["hooks"], &mut unused);
-        let disables_hooks = file["disableAllHooks"] == true;
+        let disables_hooks = unquoted(&file["disableAllHooks"]) == true;
         let disabled_servers = texts(&file["disabledMcpjsonServers"]);
         Ok(Some(Self {
             path,
@@ -83,4 +77,23 @@ impl Settings {
         let files = all.iter().filter(move |file| !is_off(file));
         files.flat_map(|file| file.hooks.iter().map(move |hook| (file, hook)))
     }
+}
+
+/// These include rules that are misspelt or misplaced, as their writer believes that they hold.
+fn unused_keys(file: &Value) -> Vec<String> {
+    let keys = |object: &Value| {
+        Vec::from_iter(object.as_object().into_iter().flatten().map(|it| it.0.clone()))
+    };
+    let is_missed = |key: &String| match key.as_str() {
+        "hooks" => false,
+        "permissions" => !(file[key].is_object() || file[key].is_null()),
+        _ if UNUSED.contains(&key.as_str()) || RULES.contains(&key.as_str()) => true,
+        _ => ["hook", "permission"].contains(&key.to_lowercase().trim_end_matches('s')),
+    };
+    let inner = keys(&file["permissions"]).into_iter().filter(|it| !RULES.contains(&it.as_str()));
+    let missed = keys(file).into_iter().filter(is_missed);
+    missed
+        .chain(inner.map(|key| format!("permissions.{key}")))
+        .map(|key| format!("`{key}`"))
+        .collect()
 }

@@ -110,5 +110,14 @@ fn explain(source: &Arc<Source>, error: &serde_saphyr::Error) -> Error {
     if line.is_some_and(is_variable_in_flow) {
         return origin.error(format!("{problem}; inside [ ] or {{ }}, put a variable in quotes"));
     }
+    // Text that is pasted from a web page brings these, and the parser may fail only lines later.
+    let is_pasted = |line: &str| {
+        line.split_once('\u{a0}')
+            .is_some_and(|it| it.0.trim().is_empty() || it.0.ends_with([':', '-']))
+    };
+    if let Some(index) = source.text.lines().position(is_pasted) {
+        let line = index + 1;
+        return origin.error(format!("{problem}; make the no-break space in line {line} a space"));
+    }
     origin.error(problem)
 }

@@ -58,7 +58,11 @@ impl Rule {
             return Err(wrong("names no tool; write it like Bash(git push:*) or Read(./.env)"));
         }
         let (text, tool) = (text.to_owned(), tool.to_owned());
-        let specifier = specifier.map(String::from);
+        // A command that is copied from a web page brings spaces that no shell would split at.
+        let is_command = names(&tool, "Bash");
+        let specifier = specifier.map(|it| {
+            it.replace(|it: char| is_command && it.is_whitespace() && !it.is_ascii(), " ")
+        });
         let mut rule = Self { text, tool, specifier, paths: Vec::new(), narrows };
         if let Some(pattern) =
             rule.specifier.as_deref().filter(|_| rule.is_for(&READERS) || rule.is_for(&WRITERS))

@@ -19,8 +19,9 @@ impl Shape {
             match jsonschema::validator_for(&schema) {
             Ok(validator) => Ok(Arc::new(Self { schema, validator })),
             Err(error) => Err(Code::InvalidArgs.error(format!(
-                "`schema` is not a JSON Schema ({}); one looks like {{\"type\": \"object\", \"properties\": {{\"n\": {{\"type\": \"integer\"}}}}}}",
-                clip(&error.to_string(), 200)
+                "`schema` is not a JSON Schema ({}, at #{}); one looks like {{\"type\": \"object\", \"properties\": {{\"n\": {{\"type\": \"integer\"}}}}}}",
+                clip(&error.to_string(), 200),
+                clip(error.instance_path().as_str(), 200)
             ))),
         }
         };

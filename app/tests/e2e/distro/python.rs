@@ -153,6 +153,8 @@ fn a_mistake_is_named_and_nothing_is_stored() {
         ("a", &escape, "plugin.py, line 3"),
         ("a", "# /// script\n# dependencies = ['--pre']\n# ///", "cannot be locked"),
         ("a", "# /// script\n# dependencies = [\n# ///", "not valid TOML"),
+        ("a", "# /// script\n\n# dependencies = []\n#x = 1\n# ///", "start each line with"),
+        ("a", "# /// script\n#\u{a0}dependencies = ['--pre']\n# ///", "cannot be locked"),
         ("bash", "", "name of a bundled plugin"),
     ];
     for (folder, source, expected) in cases {

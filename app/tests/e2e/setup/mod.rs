@@ -7,6 +7,7 @@ mod hooks;
 mod hosts;
 mod rules;
 mod servers;
+mod slips;
 mod trust;
 
 use dashr_testbed::{Bed, Reply, Run, Value, call, json};

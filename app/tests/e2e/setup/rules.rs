@@ -64,6 +64,7 @@ fn ask_mode_lets_through_only_reads_and_what_a_trusted_rule_allows() {
         ("echo elsewhere | tee -a ran > x", false),
         ("PATH=.; echo | tee -a ran", false),
         ("find . -delete", false),
+        ("sort -ro x /dev/null", false),
     ];
     bed.write("docs/out", "");
     for flags in [&["--ask"][..], &["--ask", TRUSTED]] {

@@ -44,6 +44,7 @@ fn a_mistake_comes_with_its_file_line_snippet_and_remedy() {
         (config("size: ${TOKEN}"), "must be a whole number"),
         (config("label: ${SIZE"), "never closed"),
         (config("env: {A: ${TOKEN}}"), "put a variable in quotes"),
+        ("extends: base\nname:\u{a0}mine # here".into(), "no-break space in line 2"),
     ];
     for (text, remedy) in cases {
         let error = World::new().rows(&text).unwrap_err();

@@ -80,6 +80,21 @@ mod tests {
     }
 
     #[test]
+    fn a_list_holds_its_items_and_nothing_that_stands_near_them() {
+        let cases = [
+            "allowed-tools: Read, Bash(a #1) # not Write",
+            "allowed-tools: # few (\n  - Read # or Edit\n  # - Write\n  - Bash(a #1)",
+            "allowed-tools: Read Bash(a #1)\n'model': Write",
+            "\"allowed-tools\": [Read, 'Bash(a #1)']",
+            "  name: tea\n  allowed-tools: [Read, 'Bash(a #1)']",
+            r#"{"allowed-tools": ["Read", "Bash(a #1)"]}"#,
+        ];
+        for yaml in cases {
+            assert_eq!(allowed_tools(yaml), ["Read", "Bash(a #1)"], "{yaml}");
+        }
+    }
+
+    #[test]
     fn a_broken_file_is_explained() {
         assert_eq!(parse("# Tea\nBoil.\n"), Err(Fault::NoFrontMatter));
         assert_eq!(parse("---\ndescription: Brews.\nBoil.\n"), Err(Fault::Unclosed));

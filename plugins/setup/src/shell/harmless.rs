@@ -17,8 +17,7 @@ const OF_GIT: [&str; 9] =
 
 pub fn only_reads(words: &[String]) -> bool {
     let words: Vec<_> = words.iter().map(String::as_str).collect();
-    let lacks =
-        |starts: &[&str]| !words.iter().any(|it| starts.iter().any(|start| it.starts_with(start)));
+    let lacks = |starts: &[&str]| !words.iter().any(|it| starts.iter().any(|start| has(it, start)));
     match words[..] {
         [] | ["command", "-v" | "-V", ..] => true,
         ["git", "branch"] | ["git", "branch", "--show-current" | "-a" | "-r" | "-v"] => true,
@@ -29,4 +28,11 @@ pub fn only_reads(words: &[String]) -> bool {
             PROGRAMS.contains(&program) || UNLESS.iter().any(|it| it.0 == program && lacks(it.1))
         }
     }
+}
+
+/// A flag of one letter may follow others in its word, as in `sort -ro FILE`. `date -Iseconds` has a value.
+fn has(word: &str, flag: &str) -> bool {
+    let letters =
+        word.strip_prefix('-').filter(|it| flag.len() == 2 && !it.starts_with(['-', 'I']));
+    word.starts_with(flag) || letters.is_some_and(|it| it.contains(&flag[1..]))
 }

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 BLOCK = re.compile(r"(?m)^# /// script\s*\n((?:#(?: .*)?\n)*?)# ///\s*$")
+OPENING = re.compile(r"(?im)^# */// *script *$")
 FROM_AN_INDEX = re.compile(r"[A-Za-z0-9][^@/\\\n]*")
 PIN = re.compile(r"[A-Za-z0-9][\w.-]*==[\w.!+-]+")
 ERROR_LINES = 6
@@ -25,15 +26,21 @@ class Unusable(Exception):
 
 def declared(source: Path) -> list[str]:
     """The requirements in `plugin.py`'s own block (PEP 723), and those in `pyproject.toml`."""
-    block = BLOCK.search((source / "plugin.py").read_text("utf-8-sig", "replace"))
+    code = text_of(source / "plugin.py")
+    block = BLOCK.search(code)
+    if not block and OPENING.search(code):
+        raise Unusable(
+            "plugin.py's `script` block cannot be read; open it with `# /// script`, "
+            "start each line with `# `, and close it with `# ///`"
+        )
     lines = block[1].splitlines() if block else []
     tables = [parse("plugin.py's `script` block", "\n".join(line[2:] for line in lines))]
     if (project := source / "pyproject.toml").is_file():
-        whole = parse(project.name, project.read_text("utf-8-sig", "replace"))
+        whole = parse(project.name, text_of(project))
         tables.append(whole.get("project", {}))
     requirements = []
     for table in tables:
-        listed = table.get("dependencies", [])
+        listed = table.get("dependencies", []) if isinstance(table, dict) else None
         if not isinstance(listed, list):
             raise Unusable('`dependencies` must be a list, such as ["rich>=14"]')
         for it in listed:
@@ -41,6 +48,11 @@ def declared(source: Path) -> list[str]:
                 raise Unusable(f"the dependency {it!r} cannot be locked; name a published package")
             requirements.append(it.strip())
     return sorted(set(requirements))
+
+
+def text_of(file: Path) -> str:
+    """Text that is pasted from a web page brings spaces that neither TOML nor pip takes."""
+    return file.read_text("utf-8-sig", "replace").replace("\xa0", " ")
 
 
 def parse(name: str, text: str) -> dict[str, Any]:
