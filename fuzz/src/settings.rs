@@ -25,7 +25,7 @@ const PREFIX: &str = "npm:";
 
 fn places() -> Places {
     let folder = || SCRATCH.clone();
-    Places { workspace: folder(), project: vec![folder()], user: None, home: folder() }
+    Places { workspace: folder(), project: vec![folder()], user: None, home: SCRATCH.join("home") }
 }
 
 /// A session that stores a preset gets the same one back.
