@@ -150,7 +150,9 @@ impl Journal {
         if entry.before.is_none() && entry.beyond.is_empty() && !last.is_none_or(is_news) {
             return Ok(());
         }
-        entry.id = last.map_or(1, |last| last.id + 1);
+        entry.id = last.map_or(0, |last| last.id).checked_add(1).ok_or_else(|| {
+            Code::Failed.error(format!("{} is damaged; remove it to start afresh", self.folder))
+        })?;
         entry.time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let (mut line, mut text) = (entry.clone(), String::new());
         match last.filter(|_| self.length > 0) {

@@ -105,3 +105,14 @@ fn prune_takes_what_is_old_with_its_children_and_nothing_that_is_open() {
         has(&prune(&[wrong]).exits(2).stderr, &["such as 30d"]);
     }
 }
+
+#[test]
+fn a_journal_with_no_number_left_is_named_and_stops_no_turn() {
+    let bed = bed();
+    let first = bed.run([bash("touch a")], &FLAT);
+    let journal = bed.session_dir(first.session()).join("checkpoints/journal.jsonl");
+    bed.write(&journal, format!("{}{{\"id\":{}}}\n", bed.read(&journal), u64::MAX));
+    let run = bed.run([bash("touch b")], &["--continue"]);
+    has(&run.stderr, &["checkpoints is damaged"]);
+    assert!(bed.exists("b"));
+}
