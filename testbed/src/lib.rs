@@ -6,6 +6,7 @@
 mod bed;
 pub mod eval;
 pub mod fuzz;
+mod gate;
 mod installs;
 mod jupyter;
 mod model;
@@ -16,6 +17,7 @@ mod request;
 mod scenario;
 
 pub use bed::Bed;
+pub use gate::Gate;
 pub use jupyter::Jupyter;
 pub use model::Model;
 pub use nix::sys::signal::Signal;

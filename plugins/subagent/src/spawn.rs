@@ -51,7 +51,7 @@ struct Args {
     description: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Spawned {
     subagent_id: String,
@@ -142,14 +142,7 @@ impl Family {
         let _cancel_on_drop = cancel.guard();
         let work = tokio::spawn(async move {
             let (child, note) = self.start_child(&call.agent, brief, &cancel).await?;
-            let mut spawned = Spawned {
-                subagent_id: child.id.clone(),
-                output: None,
-                value: None,
-                note,
-                cost: None,
-                changes: None,
-            };
+            let mut spawned = Spawned { subagent_id: child.id.clone(), note, ..Spawned::default() };
             if waits {
                 let _waiting = user::waiting(&self.ctx, &call.agent).await;
                 let Answer { output, value, changes } =
@@ -330,13 +323,6 @@ impl Family {
                 .error(format!("{subagent_id} is not below you, so you cannot stop it")));
         }
         self.stop(&subagent_id).await?;
-        Ok(Spawned {
-            subagent_id,
-            output: None,
-            value: None,
-            note: None,
-            cost: None,
-            changes: None,
-        })
+        Ok(Spawned { subagent_id, ..Spawned::default() })
     }
 }

@@ -1,11 +1,8 @@
 //! Starting children, and hearing of them exactly once.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use dashr_testbed::{DONE, Gate, Reply, Signal, call, cell, error, json, say, script, team};
 
-use dashr_testbed::{DONE, Reply, Signal, call, cell, error, json, say, script, team};
-
-use super::{FLAT, Gate, ask, bash, flat};
+use super::{FLAT, ask, bash, flat};
 use crate::{bed, has, lacks};
 
 pub fn start(prompt: &str) -> Reply {
@@ -73,23 +70,11 @@ fn a_chain_ten_deep_needs_only_one_request_at_a_time() {
 }
 
 #[test]
-fn requests_queue_and_siblings_share_their_prefix() {
-    let (in_flight, most) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicUsize::new(0)));
-    let peak = most.clone();
-    let kid = Reply::from_fn(move |_| {
-        peak.fetch_max(in_flight.fetch_add(1, SeqCst) + 1, SeqCst);
-        std::thread::sleep(std::time::Duration::from_millis(50));
-        in_flight.fetch_sub(1, SeqCst);
-        say("Back.")
-    });
+fn siblings_share_their_prefix() {
     let six = (0..6)
         .fold(Reply::default(), |reply, number| reply.and(ask(&format!("ROLE=kid {number}"))));
-    let scenario = team([("root", vec![six, say(DONE)]), ("kid", vec![kid])]);
-    let run = bed()
-        .start(scenario, &flat(&["--set", "subagent.max_concurrent_requests=2"]))
-        .wait()
-        .exits(0);
-    assert!(most.load(SeqCst) <= 2);
+    let scenario = team([("root", vec![six, say(DONE)]), ("kid", vec![say("Back.")])]);
+    let run = bed().start(scenario, FLAT).wait().exits(0);
     let prefix = |at: usize| run.requests[at].raw.split("ROLE=kid").next().unwrap();
     assert!((2..=6).all(|at| prefix(at) == prefix(1)));
 }

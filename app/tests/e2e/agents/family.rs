@@ -1,9 +1,9 @@
 //! Messages, interrupts and who may reach whom.
 
-use dashr_testbed::{DONE, Reply, call, cell, json, say, team};
+use dashr_testbed::{DONE, Gate, Reply, call, cell, json, say, team};
 
 use super::children::start;
-use super::{FLAT, Gate, ask, bash};
+use super::{FLAT, ask, bash};
 use crate::{bed, has};
 
 /// A call whose arguments name an agent by its path below the root, such as `.1`.

@@ -10,9 +10,6 @@ mod queries;
 mod sessions;
 mod turns;
 
-use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
-
 use dashr_testbed::{Reply, Value, call, json};
 
 /// The flags of a run that needs no kernel.
@@ -33,39 +30,4 @@ fn ask(prompt: &str) -> Reply {
 
 fn types(log: &[Value]) -> Vec<&str> {
     log.iter().map(|event| event["type"].as_str().unwrap()).collect()
-}
-
-/// Holds a reply back until something else has happened.
-#[derive(Clone, Default)]
-struct Gate(Arc<(Mutex<bool>, Condvar)>);
-
-impl Gate {
-    fn open(&self) {
-        *self.0.0.lock().unwrap() = true;
-        self.0.1.notify_all();
-    }
-
-    /// A reply that opens the gate when it is asked for.
-    fn opened_by(&self, reply: Reply) -> Reply {
-        let gate = self.clone();
-        Reply::from_fn(move |_| {
-            gate.open();
-            reply.clone()
-        })
-    }
-
-    /// A reply that waits for the gate.
-    fn before(&self, reply: Reply) -> Reply {
-        let gate = self.clone();
-        Reply::from_fn(move |_| {
-            let (is_open, changed) = &*gate.0;
-            let waited = changed.wait_timeout_while(
-                is_open.lock().unwrap(),
-                Duration::from_secs(120),
-                |it| !*it,
-            );
-            assert!(!waited.unwrap().1.timed_out(), "the gate never opened");
-            reply.clone()
-        })
-    }
 }

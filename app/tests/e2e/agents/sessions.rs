@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use dashr_testbed::{Bed, DONE, Signal, json, say, script};
+use dashr_testbed::{Bed, DONE, Gate, Signal, json, say, script};
 
-use super::{FLAT, Gate, bash, flat};
+use super::{FLAT, bash, flat};
 use crate::{bed, has, lacks};
 
 fn say_to(bed: &Bed, prompt: &str, flags: &[&str]) -> dashr_testbed::Run {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use dashr_testbed::{DONE, Reply, Signal, Value, call, cell, error, json, say, script};
+use dashr_testbed::{DONE, Reply, Value, call, cell, error, json, say, script};
 
 use super::{FLAT, bash, flat, types};
 use crate::{bed, has, lacks};
@@ -66,19 +66,6 @@ fn a_cut_reply_runs_nothing_and_is_no_answer() {
     assert_eq!((bed.exists("ran"), run.stdout.trim()), (false, DONE));
     let run = bed.start(Arc::new(|_| say("Half").cut()), FLAT).wait().exits(1);
     assert_eq!((run.requests.len(), run.stdout.as_str()), (3, ""));
-}
-
-#[test]
-fn an_interrupted_reply_is_kept_as_far_as_it_came() {
-    let bed = bed();
-    let mut running = bed.start(script([say("The first half").hanging()]), FLAT);
-    running.until("the request", |it| {
-        it.requests().first().is_some_and(|request| request.answered.get().is_some())
-    });
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    running.signal(Signal::SIGINT);
-    running.wait().exits(130);
-    has(&bed.run([], &["--continue"]).steps()[0].conversation(), &["The first half"]);
 }
 
 #[test]

@@ -121,6 +121,7 @@ fn a_merge_gives_what_the_changes_would_have_given_even_after_a_kill() {
         let merge = || call("agent_merge", json!({ "subagent_id": format!("{session}.1") }));
         let mut doomed = bed.start(script([merge(), say("").hanging()]), &["--continue"]);
         doomed.until("the call", |it| !it.requests().is_empty());
+        // This waits for nothing: it picks the moment of the kill, and any moment must do.
         std::thread::sleep(Duration::from_micros(random.u64(..60_000)));
         doomed.signal(Signal::SIGKILL);
         doomed.wait();

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use dashr_testbed::{call, cell, error, eventually, json, say, script, team};
+use dashr_testbed::{Gate, call, cell, error, eventually, json, say, script, team};
 
-use super::Gate;
 use super::tmux::{FLAT, Terminal};
 use crate::{bed, has, lacks};
 

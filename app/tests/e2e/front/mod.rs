@@ -15,8 +15,6 @@ mod socket;
 mod steering;
 pub mod tmux;
 
-use std::sync::{Arc, OnceLock};
-
 use dashr_testbed::{Bed, Reply, call, eventually, json};
 
 /// A picture of one pixel.
@@ -39,22 +37,4 @@ fn ask_port(options: &[&str]) -> Reply {
 fn pid_in(bed: &Bed, file: &str) -> u32 {
     eventually(file, || bed.exists(file) && bed.read(file).ends_with('\n'));
     bed.read(file).trim().parse().unwrap()
-}
-
-/// Holds a reply back until the test lets it go.
-#[derive(Clone, Default)]
-struct Gate(Arc<OnceLock<()>>);
-
-impl Gate {
-    fn before(&self, reply: Reply) -> Reply {
-        let gate = self.clone();
-        Reply::from_fn(move |_| {
-            eventually("the gate to open", || gate.0.get().is_some());
-            reply.clone()
-        })
-    }
-
-    fn open(&self) {
-        self.0.get_or_init(|| ());
-    }
 }

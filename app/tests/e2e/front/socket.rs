@@ -4,10 +4,10 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 
-use dashr_testbed::{Bed, Value, cell, json, say};
+use dashr_testbed::{Bed, Gate, Value, cell, eventually, json, say};
 
+use super::bash;
 use super::tmux::FLAT;
-use super::{Gate, bash};
 use crate::{bed, has, lacks};
 
 struct Client(BufReader<UnixStream>);
@@ -59,11 +59,12 @@ fn every_client_gets_the_log_from_its_seq_whenever_it_joins_and_reads() {
     let steps = (0..60).map(|step| bash(&format!("seq {step} 3000")));
     let id = bed.detach(steps.chain([gate.before(say("Done."))]), &FLAT);
     let mut clients = Vec::new();
-    for _ in 0..12 {
-        let logged = bed.read(bed.session_dir(&id).join("session.jsonl")).matches('\n').count() - 1;
-        let seq = random.usize(..=logged);
+    let logged = || bed.read(bed.session_dir(&id).join("session.jsonl")).matches('\n').count() - 1;
+    for joined in 0..12 {
+        // Each step logs at least five events.
+        eventually("more of the log", || logged() >= 25 * joined);
+        let seq = random.usize(..=logged());
         clients.push((seq, Client::subscribe(&bed, &id, seq)));
-        std::thread::sleep(std::time::Duration::from_millis(random.u64(..60)));
     }
     // None of them has read anything yet.
     gate.open();

@@ -2,10 +2,10 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use dashr_testbed::{Value, cell, eventually, say, script, team};
+use dashr_testbed::{Gate, Value, cell, eventually, say, script, team};
 
 use super::tmux::{FLAT, Terminal};
-use super::{Gate, PNG, WAIT_FOR_GO, bash};
+use super::{PNG, WAIT_FOR_GO, bash};
 use crate::{bed, has, lacks};
 
 #[test]

@@ -101,14 +101,10 @@ fn a_kernel_and_a_template_that_die_between_cells_are_replaced() {
 #[test]
 fn the_default_timeout_does_not_count_a_wait_for_a_child() {
     let wait = cell("(await rlm('spawn', 'ROLE=slow', run_in_background=False))['output']");
-    let slow = Reply::from_fn(|_| {
-        std::thread::sleep(std::time::Duration::from_secs(5));
-        say("Late.")
-    });
-    let root = vec![wait, cell("await asyncio.sleep(600)"), say("Done.")];
-    let scenario = team([("root", root), ("slow", vec![slow])]);
-    let results =
-        bed().start(scenario, &["--set", "rlm-mode.cell_timeout=4"]).wait().exits(0).results();
-    assert_eq!(results[0], "'Late.'");
-    has(&results[1], &["timed out after 4 s"]);
+    // The child outlasts the timeout by running into it.
+    let slow = vec![cell("await asyncio.sleep(600)"), say("Late.")];
+    let scenario = team([("root", vec![wait, say("Done.")]), ("slow", slow)]);
+    let run = bed().start(scenario, &["--set", "rlm-mode.cell_timeout=4"]).wait().exits(0);
+    has(&run.results_of(&format!("{}.1", run.session()))[0], &["timed out after 4 s"]);
+    assert_eq!(run.results(), ["'Late.'"]);
 }

@@ -1,8 +1,9 @@
 //! A mounted plugin: its tools and prompt, and a sidecar that fails.
 
-use dashr_testbed::{Bed, Signal, call, cell, eventually, is_alive, json, script};
+use dashr_testbed::{Bed, DONE, Signal, call, cell, eventually, is_alive, json, say, script};
 
 use super::{bed, harbour, patiently, preset};
+use crate::workbench::mcp::when;
 use crate::{has, lacks};
 
 fn bed_with_harbour() -> Bed {
@@ -22,22 +23,23 @@ fn tools_and_sections_are_those_of_the_row() {
                 await moor(ship)
             except ToolCallError as error:
                 print(error.code, error)";
-    let growing = "await act('grow')\nawait asyncio.sleep(0.5)";
+
     let cells = [
         "%cd -q quay\nit = await moor('灯塔')\nprint(it['port'], it['moored'], it['cwd'][-5:])",
         failing,
         "await act('chatter')",
-        growing,
-        "await late_tool()",
         "await act('nest')",
+        "await act('grow')",
     ];
-    let run = bed.run(cells.map(cell), &flags);
+    let cues = cells.map(|it| ("", cell(it))).into_iter().chain([("it is new", say(DONE))]);
+    let scenario = when(cues, cell("print('it is', await late_tool())"));
+    let run = bed.start(scenario, &[flags, ["--max-steps", "600"]].concat()).wait().exits(0);
     let (results, steps) = (run.results(), run.steps());
     has(&results[0], &["Brest ['灯塔'] /quay"]);
     has(&results[1], &["FAILED", "every berth is taken", "INVALID_ARGS"]);
     has(&results[2], &["cut \u{fffd}"]);
-    has(&results[4], &["new"]);
-    has(&results[5], &["its result cannot be read"]);
+    has(&results[3], &["its result cannot be read"]);
+    assert_eq!(results.last().unwrap(), "it is new");
 
     has(&steps[0].system(), &["This is the port of Brest.", "moor(ship"]);
     lacks(&steps[0].system(), &["DeepSeek"]);
@@ -72,19 +74,17 @@ fn a_crash_or_a_hang_costs_only_its_calls() {
     let flags = preset(&bed, "rlm", "harbour", json!({ "sidecar": { "timeout": 2 } }));
     let define = "
         import os
-        async def survives(*hows, patience=60):
+        async def survives(*hows, patience=60, ends=True):
             before = await pid()
             calls = [asyncio.wait_for(act(how), patience) for how in hows]
             print(await asyncio.gather(*calls, return_exceptions=True))
-            await asyncio.sleep(0.2)
-            if before == await pid():
-                return print('same')
-            await asyncio.sleep(0.2)
-            print('still there' if os.path.exists(f'/proc/{before}') else 'restarted')";
+            while ends and os.path.exists(f'/proc/{before}'):
+                await asyncio.sleep(0.01)
+            print('same' if before == await pid() else 'restarted')";
     let cells = [
         define,
         "await survives('wait', 'crash')",
-        "await survives('wait')",
+        "await survives('wait', ends=False)",
         "await survives('spin')",
         "await survives('spin', patience=0.3)",
     ];

@@ -1,7 +1,6 @@
 //! Todos, goals, heartbeats, questions and plan mode.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use dashr_testbed::{DONE, Reply, Request, call, cell, error, eventually, json, say, script, team};
 
@@ -54,12 +53,15 @@ fn a_goal_does_not_outrun_a_failure_and_goes_on_after_a_resume() {
 fn a_goal_waits_for_children_who_can_have_none() {
     let bed = bed();
     let start = call("subagent", json!({ "prompt": "ROLE=child", "run_in_background": true }));
-    let (stopped, waiting) = std::sync::mpsc::sync_channel(1);
-    let waiting = parking_lot::Mutex::new(waiting);
-    let stop = Reply::from_fn(move |_| stopped.send(()).map(|()| say("Waiting.")).unwrap());
-    let late = Reply::from_fn(move |_| waiting.lock().recv().map(|()| create_goal(1)).unwrap());
-    let root = vec![create_goal(3), start, stop, update_goal("complete"), say(DONE)];
-    let child = vec![late, say("The paint is bought.").paced(Duration::from_millis(50))];
+    let root = vec![create_goal(3), start, say("Waiting."), update_goal("complete"), say(DONE)];
+    let sessions = bed.home.join("sessions");
+    let late = Reply::from_fn(move |request| {
+        let log = sessions.join(request.session().trim_end_matches(".1")).join("session.jsonl");
+        let rests = || std::fs::read_to_string(&log).unwrap().contains("turn/end");
+        eventually("the end of the root's turn", rests);
+        create_goal(1)
+    });
+    let child = vec![late, say("The paint is bought.")];
     let run = bed.start(team([("root", root), ("child", child)]), &STANDARD).wait().exits(0);
     has(&run.steps()[3].last(), &["The paint is bought."]);
     lacks(&run.steps()[4].raw, &["Round 1"]);
@@ -202,6 +204,12 @@ fn heartbeats_merge_survive_a_resume_and_stop_when_deleted() {
     desk.send();
     eventually("a beat", || desk.last_request().last() == r#"{"heartbeats":[]}"#);
     desk.settle();
-    desk.turn([call("bash", json!({ "command": "sleep 1.5" }))]);
+    // By the first beat of a slower one, the deleted one would have come again.
+    let slower = json!({ "action": "create", "instruction": "Taste.", "interval": 2 });
+    let delete = heartbeat(json!({ "action": "delete", "id": "beat-2" }));
+    bed.model.play(script([heartbeat(slower), say("Set."), delete, say("Tasted.")]));
+    desk.send();
+    eventually("its beat", || desk.last_request().conversation().contains("beat-2: Taste."));
+    desk.settle();
     assert_eq!(beats(&desk.last_request()), 1);
 }

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use dashr_registry::EffectTree;
 use dashr_wire::{Cancel, Code};
 
@@ -156,7 +154,7 @@ async fn a_task_makes_no_callback_after_its_fiber_is_disposed() {
     let ticker = world.plugin("ticker", &[], |ctx, trace| async move {
         let tick = async move {
             loop {
-                tokio::time::sleep(Duration::from_millis(1)).await;
+                tokio::task::yield_now().await;
                 trace.note("tick");
             }
         };
@@ -166,7 +164,7 @@ async fn a_task_makes_no_callback_after_its_fiber_is_disposed() {
     world.trace.until("tick").await;
     fiber.dispose().await.unwrap();
     world.trace.take();
-    tokio::time::sleep(Duration::from_millis(20)).await;
+    pause().await;
     assert_eq!(world.trace.take(), [""; 0]);
 }
 
