@@ -96,6 +96,27 @@ fn a_hook_blocks_changes_and_allows_but_never_beats_a_rule() {
 }
 
 #[test]
+fn a_refusal_with_no_reason_gives_the_model_its_message_for_the_person() {
+    let (bed, deny) = (bed(), json!({ "permissionDecision": "deny" }));
+    let cases = [
+        (json!({ "hookSpecificOutput": deny, "systemMessage": "Use trash." }), "Use trash."),
+        (json!({ "decision": "block", "reason": "", "systemMessage": "Use trash." }), "Use trash."),
+        (
+            json!({ "decision": "block", "reason": "Not now.", "systemMessage": "Psst." }),
+            "Not now.",
+        ),
+    ];
+    for (said, reason) in cases {
+        user_settings(
+            &bed,
+            json!({ "hooks": { "PreToolUse": on("", &format!("echo '{said}'")) } }),
+        );
+        let expected = format!("DENIED: the user's hook stopped this: {reason}");
+        assert_eq!(flat(&bed, [bash("true")], &[]).results(), [expected]);
+    }
+}
+
+#[test]
 fn a_hook_drops_a_request_sends_the_agent_on_and_stops_it() {
     let bed = bed();
     let hooks = json!({

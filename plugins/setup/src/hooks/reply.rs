@@ -53,7 +53,9 @@ impl Reply {
         };
         let own = &said["hookSpecificOutput"];
         let decision = own["permissionDecision"].as_str().or(said["decision"].as_str());
-        let why = || reason(own["permissionDecisionReason"].as_str().or(said["reason"].as_str()));
+        // Many hooks explain a refusal only to the person, and the model would then try again.
+        let reasons = [&own["permissionDecisionReason"], &said["reason"], &said["systemMessage"]];
+        let why = || reason(reasons.iter().filter_map(|it| it.as_str()).find(|it| !it.is_empty()));
         let text =
             |value: &Value| Vec::from_iter(value.as_str().filter(|it| !it.is_empty()).map(clipped));
         Ok(Self {
