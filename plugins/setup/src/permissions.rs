@@ -13,7 +13,7 @@ use dashr_sdk::guard::{Attempt, Watching};
 use dashr_sdk::host::Host;
 use dashr_sdk::planning::AskMode;
 use dashr_sdk::prelude::*;
-use dashr_sdk::sandbox::{Access, Mode, Sandbox};
+use dashr_sdk::sandbox::{self, Access, Sandbox};
 use dashr_sdk::tools::{Call, Output, SideEffect, Tools};
 use parking_lot::RwLock;
 
@@ -173,29 +173,30 @@ impl Permissions {
         }
     }
 
-    /// Whether ask mode asks about a deed.
+    /// Whether ask mode asks about a deed. It does not if the sandbox would refuse it anyway.
     async fn matters(&self, action: &Action, deed: &Deed) -> Result<bool> {
-        Ok(match &deed.subject {
-            Subject::Command { only_reads, .. } => !only_reads,
-            Subject::File { real, .. }
-                if action.is_cells && !real.starts_with(&self.places.workspace) =>
-            {
-                let (sandbox, host) = (
-                    self.ctx.service::<dyn Sandbox>().await?,
-                    self.ctx.service::<dyn Host>().await?,
-                );
-                let own = [sandbox.scratch().await?, host.paths().await?.cache];
-                let cache = self.places.user.as_ref().map(|home| home.join(".cache"));
-                let mut incidental =
-                    INCIDENTAL.map(Utf8PathBuf::from).into_iter().chain(own).chain(cache);
-                !incidental.any(|folder| real.starts_with(folder))
-                    && sandbox.check(real.clone(), Access::Write).await.is_ok()
+        let file = match &deed.subject {
+            Subject::Command { only_reads, .. } => return Ok(!only_reads),
+            // A line may change its folder before it redirects, so its file could be anywhere.
+            Subject::File { .. } if action.tool == "Bash" => &self.places.workspace,
+            Subject::File { real, .. } if action.is_cells && self.is_incidental(real).await? => {
+                return Ok(false);
             }
-            // In plan mode the write fails whatever the answer.
-            Subject::File { real, .. } if real.starts_with(&self.places.workspace) => {
-                self.ctx.service::<dyn Sandbox>().await?.policy().await?.mode != Mode::ReadOnly
-            }
-            _ => true,
-        })
+            Subject::File { real, .. } => real,
+            _ => return Ok(true),
+        };
+        let sandbox = self.ctx.service::<dyn Sandbox>().await?;
+        let own = sandbox::of(&sandbox, &action.agent.scope).await?;
+        let located = own.locate(file.clone(), Access::Write).await;
+        Ok(!located.is_err_and(|error| error.code == Code::Denied))
+    }
+
+    async fn is_incidental(&self, file: &Utf8Path) -> Result<bool> {
+        let scratch = self.ctx.service::<dyn Sandbox>().await?.scratch().await?;
+        let cache = self.ctx.service::<dyn Host>().await?.paths().await?.cache;
+        let users = self.places.user.as_ref().map(|home| home.join(".cache"));
+        let mut folders =
+            INCIDENTAL.map(Utf8PathBuf::from).into_iter().chain([scratch, cache]).chain(users);
+        Ok(!file.starts_with(&self.places.workspace) && folders.any(|it| file.starts_with(it)))
     }
 }

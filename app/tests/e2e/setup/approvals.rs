@@ -75,3 +75,14 @@ fn nobody_is_asked_about_a_write_that_plan_mode_refuses() {
     terminal.rests_after("One.");
     assert!(!bed.exists("made.txt"));
 }
+
+#[test]
+fn only_a_write_that_the_sandbox_is_sure_to_refuse_needs_no_approval() {
+    let bed = bed();
+    bed.write("sub/keep", "");
+    let writes = [write("../home/made", ""), bash("cd sub && echo > ../made"), write("made", "")];
+    let results = flat(&bed, writes, &["--ask"]).results();
+    let needs_approval = results.iter().map(|it| it.contains("needs a person's approval"));
+    assert_eq!(Vec::from_iter(needs_approval), [false, true, true], "{results:?}");
+    assert!(!bed.exists("made") && !bed.exists("../home/made"));
+}

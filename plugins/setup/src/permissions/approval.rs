@@ -16,6 +16,8 @@ const MAX_COMPARED_BYTES: u64 = 1 << 20;
 
 impl Permissions {
     pub(super) async fn ask(&self, action: &Action, verdict: Verdict) -> Result<()> {
+        let is_for_session =
+            matches!(&verdict, Verdict::Unruled(rules) if rules.iter().any(|it| it == ALL_EDITS));
         let (why, rules) = match verdict {
             Verdict::Allowed => return Ok(()),
             Verdict::Asked(rules) => (format!("the rule `{}`", rules.join("` and `")), rules),
@@ -29,7 +31,6 @@ impl Permissions {
                 )));
             }
         };
-        let is_for_session = why == "ask mode" && rules.iter().any(|rule| rule == ALL_EDITS);
         let always = match &rules[..] {
             [] => None,
             [_] if is_for_session => Some("Allow all edits in this session".to_owned()),
