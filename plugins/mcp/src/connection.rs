@@ -1,35 +1,30 @@
 //! One connection to a server, with its process if it has one.
 
-use std::collections::VecDeque;
 use std::process::Stdio;
 use std::time::Duration;
 
 use dashr_conventions::{Places, trust};
-use dashr_sdk::Latch;
 use dashr_sdk::host::Host;
 use dashr_sdk::prelude::*;
 use dashr_sdk::sandbox::{Process, Sandbox};
-use dashr_sdk::text::{clip, inert};
-use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use rmcp::RoleClient;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use tokio::io::AsyncReadExt;
-use tokio::process::{Child, ChildStderr};
+use tokio::process::Child;
 use tokio::time::timeout;
 
 use crate::client::Client;
 use crate::config::Endpoint;
+use crate::failure::Stderr;
 use crate::sse::Events;
 
 pub type Service = Arc<RunningService<RoleClient, Arc<Client>>>;
 
 /// How long a server gets to end by itself, once its input is closed.
 const FAREWELL: Duration = Duration::from_millis(500);
-const STDERR_BYTES: usize = 1_000;
 
 /// Dropping it kills the server's process.
 pub struct Connection {
@@ -38,13 +33,6 @@ pub struct Connection {
     pub token: Option<String>,
     child: Option<Child>,
     stderr: Stderr,
-}
-
-/// The end of what a server wrote to stderr, which usually says why it died.
-#[derive(Clone, Default)]
-pub struct Stderr {
-    tail: Arc<Mutex<VecDeque<u8>>>,
-    ended: Latch,
 }
 
 impl Connection {
@@ -80,8 +68,7 @@ impl Connection {
         token: Option<&str>,
         mode: ClientLifecycleMode,
     ) -> Result<Result<Self, (ClientInitializeError, Stderr)>> {
-        let stderr = Stderr::default();
-        let (service, child) = match endpoint {
+        let (service, child, stderr) = match endpoint {
             Endpoint::Stdio(process) => {
                 check_scripts(ctx, process).await?;
                 let wrapped = ctx.service::<dyn Sandbox>().await?.wrap(process.clone()).await?;
@@ -96,11 +83,10 @@ impl Connection {
                 else {
                     return Err(Code::Failed.error("its process has no pipes"));
                 };
-                tokio::spawn(stderr.clone().drain(errors));
-                (client.serve_with_lifecycle((output, input), mode).await, Some(child))
+                let stderr = Stderr::of(errors);
+                (client.serve_with_lifecycle((output, input), mode).await, Some(child), stderr)
             }
             Endpoint::Http { url, headers, is_sse } => {
-                stderr.ended.set();
                 let (http, mut headers) = (http(url).await?, headers.clone());
                 let bearer =
                     token.and_then(|it| HeaderValue::try_from(format!("Bearer {it}")).ok());
@@ -114,14 +100,14 @@ impl Connection {
                         std::io::ErrorKind::PermissionDenied => unauthorized(),
                         _ => Code::Unavailable.error(error.to_string()),
                     })?;
-                    (client.serve_with_lifecycle(events, mode).await, None)
+                    (client.serve_with_lifecycle(events, mode).await, None, Stderr::none())
                 } else {
                     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
                     let transport = StreamableHttpClientTransport::with_client(
                         http,
                         config.custom_headers(headers),
                     );
-                    (client.serve_with_lifecycle(transport, mode).await, None)
+                    (client.serve_with_lifecycle(transport, mode).await, None, Stderr::none())
                 }
             }
         };
@@ -155,42 +141,6 @@ impl Connection {
             && timeout(FAREWELL, child.wait()).await.is_err()
         {
             drop(child.kill().await);
-        }
-    }
-}
-
-impl Stderr {
-    /// Why a connection failed: the server's own last words, or else the deepest cause.
-    pub async fn explain(
-        &self,
-        endpoint: &Endpoint,
-        error: &(dyn std::error::Error + Sync),
-    ) -> String {
-        drop(timeout(FAREWELL, self.ended.wait()).await);
-        let tail = String::from_utf8_lossy(self.tail.lock().make_contiguous()).into_owned();
-        if !tail.trim().is_empty() {
-            return format!("its last words were: {}", inert(tail.trim()));
-        }
-        let first: &dyn std::error::Error = error;
-        let cause = std::iter::successors(Some(first), |cause| cause.source()).last();
-        let cause = cause.unwrap_or(first).to_string();
-        let cause = match endpoint {
-            // The address may hold a key.
-            Endpoint::Http { url, .. } => cause.replace(url.as_str(), url.host_str().unwrap_or("")),
-            Endpoint::Stdio(_) => cause,
-        };
-        inert(&clip(&cause, 400))
-    }
-
-    /// Reads until the process ends, so that a talkative server never blocks.
-    async fn drain(self, mut pipe: ChildStderr) {
-        let _ended = self.ended.guard();
-        let mut buffer = vec![0; 8192];
-        while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-            let mut tail = self.tail.lock();
-            tail.extend(&buffer[..count]);
-            let excess = tail.len().saturating_sub(STDERR_BYTES);
-            tail.drain(..excess);
         }
     }
 }

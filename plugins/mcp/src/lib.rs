@@ -4,6 +4,7 @@ mod client;
 mod config;
 mod connection;
 mod extras;
+mod failure;
 mod names;
 mod oauth;
 mod result;

@@ -20,8 +20,9 @@ use tokio::time::timeout;
 
 use crate::client::Client;
 use crate::config::{Config, Endpoint};
-use crate::connection::{Connection, Service, Stderr};
+use crate::connection::{Connection, Service};
 use crate::extras::Extras;
+use crate::failure::Stderr;
 use crate::{names, result};
 
 pub const MAX_PAGES: usize = 1_000;

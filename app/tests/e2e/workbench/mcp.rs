@@ -218,3 +218,24 @@ fn streamable_http_carries_the_headers() {
     has(&run.stderr, &["did not start", "401"]);
     lacks(&run.stderr, &["hush"]);
 }
+
+#[test]
+fn a_server_on_http_that_fails_is_explained_in_plain_words() {
+    let bed = bed();
+    bed.write("server.py", include_str!("mcp_server.py"));
+    let mut server = bed.spawn(bed.program("python3").args(["server.py", "http"]));
+    server.until("its port", |server| server.stdout().ends_with('\n'));
+    let port = server.stdout().trim().to_owned();
+    let explains = |path: &str, cause: &str| {
+        let config = json!({ "url": format!("http://127.0.0.1:{port}/{path}") });
+        let scenario = when([("is unavailable", say(DONE))], idle());
+        let run = bed.start(scenario, &preset(&bed, "standard", config)).wait().exits(0);
+        has(&run.stderr, &[&format!("`odd` did not start: {cause}")]);
+        lacks(&run.stderr, &["rmcp", "Some("]);
+    };
+    explains("200", "it answered with text/html, which is not MCP");
+    explains("404", "it answered HTTP 404");
+    explains("503", "HTTP");
+    drop(server);
+    explains("mcp", "Connection refused");
+}

@@ -77,6 +77,12 @@ def answers(message: Json) -> Iterator[Json]:
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path[1:].isdigit():
+            self.send_response(int(self.path[1:]))
+            self.send_header("content-type", "text/html")
+            self.end_headers()
+            self.wfile.write(b"<p>A page</p>")
+            return
         is_allowed = self.headers["authorization"] == "Bearer sesame"
         replies = list(answers(message)) if is_allowed else []
         self.send_response(200 if replies else 202 if is_allowed else 401)
