@@ -7,7 +7,7 @@ use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::Responder;
 use agent_client_protocol::v1::schema::{
     AgentCapabilities, AuthMethod, AuthMethodTerminal, ClientCapabilities, CloseSessionRequest,
-    CloseSessionResponse, DeleteSessionRequest, DeleteSessionResponse, Implementation,
+    CloseSessionResponse, DeleteSessionRequest, DeleteSessionResponse, HttpHeader, Implementation,
     InitializeRequest, InitializeResponse, ListSessionsRequest, ListSessionsResponse,
     LoadSessionRequest, LoadSessionResponse, McpCapabilities, McpServer, NewSessionRequest,
     NewSessionResponse, PromptCapabilities, PromptRequest, PromptResponse, ResumeSessionRequest,
@@ -82,7 +82,7 @@ impl Server {
         let capabilities = AgentCapabilities::new()
             .load_session(true)
             .prompt_capabilities(PromptCapabilities::new().embedded_context(true).image(true))
-            .mcp_capabilities(McpCapabilities::new().http(true))
+            .mcp_capabilities(McpCapabilities::new().http(true).sse(true))
             .session_capabilities(sessions);
         InitializeResponse::new(ProtocolVersion::V1)
             .agent_capabilities(capabilities)
@@ -254,17 +254,17 @@ impl Server {
 
 /// The name of one of the editor's MCP servers, and the config of a row for it.
 fn row_of(server: McpServer) -> Result<(String, Value)> {
+    let on_web = |url: String, headers: Vec<HttpHeader>, is_sse: bool| {
+        let headers: Map<_, _> = headers.into_iter().map(|it| (it.name, it.value.into())).collect();
+        json!({ "url": url, "headers": headers, "sse": is_sse })
+    };
     match server {
         McpServer::Stdio(it) => {
             let env: Map<_, _> = it.env.into_iter().map(|it| (it.name, it.value.into())).collect();
             Ok((it.name, json!({ "command": it.command, "args": it.args, "env": env })))
         }
-        McpServer::Http(it) => {
-            let headers = it.headers.into_iter().map(|it| (it.name, it.value.into()));
-            Ok((it.name, json!({ "url": it.url, "headers": headers.collect::<Map<_, _>>() })))
-        }
-        // Its row cannot start, which costs only its tools.
-        McpServer::Sse(it) => Ok((it.name, json!({ "url": it.url, "transport": "sse" }))),
-        _ => Err(Code::InvalidArgs.error("only MCP servers on stdio or HTTP are supported")),
+        McpServer::Http(it) => Ok((it.name, on_web(it.url, it.headers, false))),
+        McpServer::Sse(it) => Ok((it.name, on_web(it.url, it.headers, true))),
+        _ => Err(Code::InvalidArgs.error("only MCP servers on stdio, HTTP or SSE are supported")),
     }
 }

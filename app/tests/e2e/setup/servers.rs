@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use dashr_testbed::{Bed, Reply, call, eventually, json, say};
 
 use super::{FLAT, bash, flat};
+use crate::front::editor::Editor;
 use crate::front::tmux::Terminal;
 use crate::workbench::mcp::when;
 use crate::{bed, has, lacks};
@@ -85,10 +86,18 @@ fn a_sign_in_is_asked_for_stored_and_refreshed_on_both_transports() {
         let refused = run("`harbour` is unavailable", say("No."));
         let login = bed.dashr(&["mcp", "login", "harbour"]);
         let signed_in = (login.code == Some(0)).then(|| run("`harbour` is ready", tool("moor")));
+        let listed = json!({ "type": transport.replace("mcp", "http"), "name": "quay", "url": bed.read("address"), "headers": [] });
+        bed.model.play(when([("`quay` is", say("So it is."))], idle()));
+        let mut editor = Editor::start(&bed, &FLAT);
+        let session = editor.open(&bed, json!([listed]));
+        editor.turn(&session, "Go");
+        editor.close();
         server.kill().and_then(|()| server.wait()).unwrap();
         has(&refused.stderr, &["dashr mcp login"]);
         login.exits(0);
         has(&signed_in.unwrap().results().concat(), &["decline"]);
+        // A server that an editor names is reached on either transport too.
+        has(&bed.model.requests().last().unwrap().conversation(), &["`quay` is ready"]);
         has(&bed.read(bed.home.join("credentials.yml")), &["refreshed-"]);
         bed.dashr(&["mcp", "remove", "harbour"]).exits(0);
         lacks(&bed.read(bed.home.join("credentials.yml")), &["refreshed-"]);
