@@ -3,9 +3,11 @@
 //! Only its user can open the folder. A cell is that user too, and before Linux 7.1 Landlock does
 //! not guard sockets, so a client must also show a token from a file that the sandbox hides.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+mod files;
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,12 +18,12 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, BufWrit
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
 
+use self::files::{Claim, FOLDER};
+pub use self::files::{folder, ids};
 use crate::client::{self, Client, Peer, Updates};
 use crate::host::Host;
 use crate::protocol::{Frame, Numbered, VERSION};
 
-/// Under `$DASHR_HOME`.
-const FOLDER: &str = "live";
 /// What a socket's address holds on every system.
 const MAX_PATH_BYTES: usize = 100;
 const MAX_GREETING_BYTES: u64 = 1 << 10;
@@ -43,19 +45,8 @@ pub struct Lines {
 
 /// Accepts clients until it is dropped.
 pub struct Listener {
-    stem: Utf8PathBuf,
+    claim: Claim,
     _accepting: CancelGuard,
-}
-
-pub fn folder(home: &Utf8Path) -> io::Result<Utf8PathBuf> {
-    let folder = home.join(FOLDER);
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).map(|()| folder)
-}
-
-/// The ids of the sessions that have a socket. One that was killed has left its own behind.
-pub fn ids(home: &Utf8Path) -> Vec<String> {
-    let entries = home.join(FOLDER).read_dir_utf8().into_iter().flatten().flatten();
-    entries.filter_map(|it| Some(it.file_name().strip_suffix(".sock")?.to_owned())).collect()
 }
 
 /// A client of a session, if it is live. Trying its log's lock instead could fail a real resume.
@@ -92,7 +83,7 @@ impl Host {
     pub(crate) fn listen(self: &Arc<Self>) {
         let now = &mut *self.now.lock();
         let Some(id) = now.root.as_ref().map(|root| root.id.as_str()) else { return };
-        if now.listener.as_ref().is_none_or(|it| it.stem.file_name() != Some(id)) {
+        if now.listener.as_ref().is_none_or(|it| it.claim.stem.file_name() != Some(id)) {
             let opened = Listener::open(self.clone(), id);
             now.listener = opened.inspect_err(|error| tracing::warn!(%error, "no socket")).ok();
         }
@@ -149,17 +140,13 @@ impl Host {
 }
 
 impl Listener {
-    /// The caller has the session's log locked, so what an earlier launch left can be replaced.
     fn open(host: Arc<Host>, id: &str) -> io::Result<Self> {
-        let folder = folder(&host.launch.paths.home)?;
-        let (stem, token) = (folder.join(id), uuid::Uuid::new_v4().simple().to_string());
-        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
-        draft.write_all(token.as_bytes())?;
-        draft.persist(stem.with_extension("token"))?;
-        drop(fs::remove_file(stem.with_extension("sock")));
-        let socket = by_short_path(&stem.with_extension("sock"), |it| UnixListener::bind(it))?;
+        let token = uuid::Uuid::new_v4().simple().to_string();
+        let claim = Claim::new(&host.launch.paths.home, id, &token)?;
+        let socket =
+            by_short_path(&claim.stem.with_extension("sock"), |it| UnixListener::bind(it))?;
         let accepting = Cancel::new();
-        let listener = Self { stem, _accepting: accepting.guard() };
+        let listener = Self { claim, _accepting: accepting.guard() };
         tokio::spawn(async move {
             while let Ok(accepted) = accepting.run(socket.accept()).await {
                 match accepted {
@@ -170,14 +157,6 @@ impl Listener {
             }
         });
         Ok(listener)
-    }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        for extension in ["sock", "token"] {
-            drop(fs::remove_file(self.stem.with_extension(extension)));
-        }
     }
 }
 

@@ -1,13 +1,13 @@
 //! Sessions that outlive their terminal: `run --detach`, `ps`, `attach`, `send`, `wait` and `stop`.
 
 use dashr_testbed::{
-    Bed, Signal, call, cell, descendants, error, eventually, is_alive, json, say, script,
+    Bed, Gate, Signal, call, cell, descendants, error, eventually, is_alive, json, say, script,
 };
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 use super::tmux::{FLAT, Terminal};
-use super::{Gate, WAIT_FOR_GO, ask_port, bash, pid_in};
+use super::{WAIT_FOR_GO, ask_port, bash, pid_in};
 use crate::{bed, has, lacks};
 
 fn becomes(bed: &Bed, status: &str) {
@@ -95,6 +95,24 @@ fn wait_tells_a_failure_from_a_stop_and_a_kill() {
 }
 
 #[test]
+fn a_new_session_clears_away_the_socket_of_a_killed_one_and_no_other() {
+    let bed = bed();
+    let has_files =
+        |id: &str| ["sock", "token"].map(|it| bed.exists(format!("../home/live/{id}.{it}")));
+    let killed = bed.detach([say("One.")], &FLAT);
+    bed.dashr(&["wait", &killed]).exits(0);
+    let doomed = processes(&bed)[0];
+    let live = bed.detach([say("Two.")], &FLAT);
+    bed.dashr(&["wait", &live]).exits(0);
+    kill(Pid::from_raw(doomed as i32), Signal::SIGKILL).unwrap();
+    eventually("its end", || !is_alive(doomed));
+    assert_eq!(has_files(&killed), [true; 2]);
+    bed.run([], &FLAT);
+    assert_eq!([has_files(&killed), has_files(&live)], [[false; 2], [true; 2]]);
+    assert_eq!(bed.live()[0]["id"], live);
+}
+
+#[test]
 fn wrong_usage_starts_nothing() {
     let bed = bed();
     for flags in [["--preset", "no-such"], ["--context", "a=missing.csv"]] {
@@ -172,10 +190,13 @@ fn an_idle_session_ends_by_itself_once_its_job_has() {
     let mut bed = bed();
     bed.env.insert("DASHR_IDLE_SECONDS".into(), "0".into());
     let job = call("bash", json!({ "command": WAIT_FOR_GO, "run_in_background": true }));
-    let id = bed.detach([job, say("One."), say("Two.")], &FLAT);
+    let id = bed.detach([job, say("One.")], &FLAT);
     eventually("the answer", || json!(bed.log(&id)).to_string().contains("turn/end"));
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    assert_eq!(bed.live().len(), 1);
+    // One that fell idle later, with no job, shows that the first has had time to end.
+    let later = bed.detach([say("Nothing to do.")], &FLAT);
+    eventually("the later one's end", || bed.live().iter().all(|it| it["id"] != later));
+    assert_eq!(bed.live()[0]["id"], id);
+    bed.model.play(script([say("Two.")]));
     bed.write("go", "");
     eventually("its end", || bed.live().is_empty());
     bed.dashr(&["wait", &id]).exits(0);
