@@ -14,6 +14,7 @@ mod past;
 mod relocate;
 mod removal;
 mod repair;
+mod shelf;
 mod sieve;
 mod sizes;
 mod store;
