@@ -57,6 +57,13 @@ pub fn remark(text: &str) {
     }
 }
 
+/// Asks a question on stderr, and says whether the next line of stdin is a yes.
+pub fn confirm(question: &str) -> std::io::Result<bool> {
+    line(format_args!("{question} [y/N]"));
+    let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
 /// A mistake in how the launcher was called.
 pub fn usage(message: impl Into<String>) -> dashr_sdk::Error {
     Code::Config.error(message)

@@ -1,6 +1,7 @@
 //! Other agents' packs: a copy of the folder, and the list of its parts that `pack` mounts.
 
 mod definition;
+mod description;
 mod parts;
 
 use std::collections::BTreeMap;
@@ -73,8 +74,18 @@ pub(crate) fn notes(folder: &Utf8Path) -> Result<Vec<String>> {
     let record: Record = files::read_record(folder)?;
     let mut notes = record.parts.describe(&folder.join(SOURCE));
     notes.extend(stage::listed("Its row must set", &record.required()));
-    // A line end in a command must not pass for the start of another note.
-    Ok(notes.iter().map(|note| text::inert(note).replace('\n', "␊")).collect())
+    Ok(notes.iter().map(|note| on_one_line(note)).collect())
+}
+
+/// The notes on its hooks and servers.
+pub(crate) fn programs(folder: &Utf8Path) -> Result<Vec<String>> {
+    let notes = files::read_record::<Record>(folder)?.parts.programs();
+    Ok(notes.iter().map(|note| on_one_line(note)).collect())
+}
+
+/// A line end in a command must not pass for the start of another note.
+fn on_one_line(note: &str) -> String {
+    text::inert(note).replace('\n', "␊")
 }
 
 /// The plugin in a stored folder, whose hash has been checked.

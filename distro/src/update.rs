@@ -11,7 +11,15 @@ use crate::market::Markets;
 use crate::npm::Origin;
 use crate::source::Source;
 use crate::stage::Staged;
-use crate::{Added, Profile, Store, Wanted};
+use crate::{Added, Kind, Profile, Store, Wanted, pack};
+
+/// What a person should know of a new version.
+pub struct News<'a> {
+    /// What it brings.
+    pub notes: &'a [String],
+    /// Those of the notes that are about a hook or a server that the old version did not have.
+    pub programs: Vec<String>,
+}
 
 /// Updates plugins one by one, and fetches each market once.
 pub struct Updater<'a> {
@@ -26,12 +34,12 @@ impl<'a> Updater<'a> {
         Self { paths, profile, refreshed: BTreeSet::new() }
     }
 
-    /// The new version, if there is one. After an error the old one is still there. `announce` is
-    /// given what a person should know of the new one, before its check runs it.
+    /// The new version, if there is one. After an error the old one is still there. `review` can
+    /// stop it before its check runs it.
     pub async fn update(
         &mut self,
         name: &str,
-        announce: &dyn Fn(&[String]),
+        review: &dyn Fn(&News) -> Result<()>,
     ) -> Result<Option<Added>> {
         let store = Store::new(&self.paths.home);
         let old = store.get(name)?;
@@ -46,7 +54,8 @@ impl<'a> Updater<'a> {
             if is_same(&store, &old, &new, &staged)? {
                 return Ok(None);
             }
-            announce(&staged.made.notes);
+            let programs = new_programs(&store, &old, &new, &staged)?;
+            review(&News { notes: &staged.made.notes, programs })?;
             let verdicts = check::try_staged(self.paths, &staged).await?;
             match verdicts.into_iter().find(|it| it.outcome != Outcome::Pass) {
                 Some(verdict) => Err(Code::Failed.error(verdict.reason.unwrap_or_default())),
@@ -99,4 +108,15 @@ fn is_same(store: &Store, old: &Added, new: &Added, staged: &Staged) -> Result<b
     }
     let (before, after) = (Locked::of(store, old)?, Locked::at(new, &staged.content)?);
     Ok(before.facts(&old.name) == after.facts(&new.name) && old.listing == new.listing)
+}
+
+fn new_programs(store: &Store, old: &Added, new: &Added, staged: &Staged) -> Result<Vec<String>> {
+    if new.kind() != Kind::Pack {
+        return Ok(Vec::new());
+    }
+    // An old version that is damaged, or was no pack, vouches for nothing.
+    let known = store.verify(old).and_then(|()| pack::programs(&store.path(old)));
+    let (known, mut programs) = (known.unwrap_or_default(), pack::programs(&staged.content)?);
+    programs.retain(|it| !known.contains(it));
+    Ok(programs)
 }

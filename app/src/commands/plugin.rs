@@ -2,6 +2,7 @@
 
 mod check;
 mod market;
+mod update;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -11,8 +12,8 @@ use anyhow::Result;
 use camino::Utf8PathBuf;
 use dashr_distro::check::{Candidate, trial};
 use dashr_distro::market::Markets;
-use dashr_distro::update::Updater;
-use dashr_distro::{Added, BUNDLED, Kind, Profile, Store, Wanted, install, scaffold};
+
+use dashr_distro::{BUNDLED, Kind, Profile, Store, Wanted, install, scaffold};
 use dashr_sdk::host::Paths;
 use dashr_sdk::text;
 use serde_json::json;
@@ -69,12 +70,7 @@ enum Command {
         release: Release,
     },
     /// Fetch a plugin again and check it; the old version stays if that fails
-    Update {
-        /// Its name [default: all that you have added]
-        name: Option<String>,
-        #[command(flatten)]
-        build: Build,
-    },
+    Update(update::Args),
     /// Forget an added plugin
     Remove {
         /// Its name
@@ -147,7 +143,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             let wanted = Wanted::find(&paths, &source, release.dsh.as_deref())?;
             add(&paths, &wanted, &build).await?;
         }
-        Command::Update { name, build } => return update(&paths, name, &build).await,
+        Command::Update(args) => return update::run(&paths, args).await,
         Command::Remove { name } => {
             let removed = Store::new(&paths.home).remove(&name)?;
             stdout::line(format!("Removed `{name}`, which came from {}", removed.origin()))?;
@@ -249,34 +245,6 @@ async fn add(paths: &Paths, wanted: &Wanted, build: &Build) -> Result<()> {
         stdout::line(format!("Added `{name}` {version}{other}. {effect}"))?;
     }
     Ok(notes.iter().try_for_each(stdout::line)?)
-}
-
-/// One that cannot be updated does not hold up the others.
-async fn update(paths: &Paths, name: Option<String>, build: &Build) -> Result<ExitCode> {
-    let (store, mut code) = (Store::new(&paths.home), ExitCode::SUCCESS);
-    let plugins = name.map_or_else(|| store.list(), |name| Ok(vec![store.get(&name)?]))?;
-    if plugins.is_empty() {
-        stdout::line("No plugin has been added.")?;
-    }
-    let mut updater = Updater::new(paths, build.profile());
-    for Added { name, version, .. } in plugins {
-        let announce = |notes: &[String]| {
-            diagnostics::line(format_args!("Checking the new `{name}`."));
-            notes.iter().for_each(|note| diagnostics::line(format_args!("  {note}")));
-        };
-        match updater.update(&name, &announce).await {
-            Ok(None) => stdout::line(format!("`{name}` {version} is up to date."))?,
-            Ok(Some(new)) if new.version == version => stdout::line(format!("Updated `{name}`."))?,
-            Ok(Some(new)) => {
-                stdout::line(format!("Updated `{name}` from {version} to {}.", new.version))?;
-            }
-            Err(error) => {
-                diagnostics::line(format_args!("error: `{name}` stays at {version}: {error}"));
-                code = diagnostics::FAILED.into();
-            }
-        }
-    }
-    Ok(code)
 }
 
 fn announce(kind: Kind) {

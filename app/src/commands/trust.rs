@@ -31,15 +31,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     stdout::line(survey.describe(&items))?;
-    if std::io::stdin().is_terminal() {
-        diagnostics::line(
-            "\nHooks and servers run as you, outside the sandbox. Trust all of this? [y/N]",
-        );
-        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-        if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
-            diagnostics::line("Nothing more is trusted.");
-            return Ok(diagnostics::FAILED.into());
-        }
+    let question = "\nHooks and servers run as you, outside the sandbox. Trust all of this?";
+    if std::io::stdin().is_terminal() && !diagnostics::confirm(question)? {
+        diagnostics::line("Nothing more is trusted.");
+        return Ok(diagnostics::FAILED.into());
     }
     setup::trust(&survey, &items)?;
     diagnostics::line("That is trusted, until it changes. `dashr trust --revoke` takes it back.");

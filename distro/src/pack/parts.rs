@@ -1,6 +1,7 @@
 //! Finding a pack's parts, and those that DASHR cannot use.
 
 use camino::{Utf8Path, Utf8PathBuf};
+use dashr_conventions::hooks::EVENTS;
 use dashr_sdk::{Code, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -12,18 +13,6 @@ use crate::market;
 const HOOKS: &str = "hooks/hooks.json";
 const SERVERS: &str = ".mcp.json";
 const SKILL: &str = "SKILL.md";
-/// Those that `pack` runs hooks for.
-const EVENTS: [&str; 9] = [
-    "PostToolUse",
-    "PostToolUseFailure",
-    "PreCompact",
-    "PreToolUse",
-    "SessionEnd",
-    "SessionStart",
-    "Stop",
-    "SubagentStop",
-    "UserPromptSubmit",
-];
 /// What Claude Code has and DASHR lacks: the manifest's key, the usual place, and its name.
 const FOREIGN: [(&str, &str, &str); 7] = [
     ("lspServers", ".lsp.json", "language servers"),
@@ -49,7 +38,7 @@ pub(super) struct Parts {
     pub hooks: std::collections::BTreeMap<String, Vec<Value>>,
     pub servers: Map<String, Value>,
     /// Each ends the sentence "DASHR cannot use".
-    unused: Vec<String>,
+    pub unused: Vec<String>,
 }
 
 /// Whether a folder with no manifest is a pack all the same.
@@ -75,36 +64,6 @@ impl Parts {
     pub fn is_empty(&self) -> bool {
         let paths = self.skills.len() + self.commands.len() + self.agents.len();
         paths + self.hooks.len() + self.servers.len() == 0
-    }
-
-    pub fn describe(&self, root: &Utf8Path) -> Vec<String> {
-        let is_markdown: fn(&Utf8Path) -> bool = |it| it.extension() == Some("md");
-        let kinds = [
-            (&self.skills, is_skill as fn(&Utf8Path) -> bool, "skill"),
-            (&self.commands, is_markdown, "command"),
-            (&self.agents, is_markdown, "agent"),
-        ];
-        let counted = kinds.into_iter().filter_map(|(paths, is_one, noun)| {
-            let number: usize = paths.iter().map(|it| count(&root.join(it), is_one)).sum();
-            (number > 0).then(|| format!("{number} {noun}{}", if number > 1 { "s" } else { "" }))
-        });
-        let counted = counted.collect::<Vec<_>>().join(", ");
-        let mut notes = Vec::from_iter((!counted.is_empty()).then(|| format!("It has {counted}.")));
-        for (event, groups) in &self.hooks {
-            for group in groups {
-                let matcher = group["matcher"].as_str().filter(|it| !matches!(*it, "" | "*"));
-                let matcher = matcher.map(|it| format!(" of {it}")).unwrap_or_default();
-                let hooks = group["hooks"].as_array().into_iter().flatten();
-                notes.extend(hooks.map(|it| format!("On {event}{matcher} it runs: {}", line(it))));
-            }
-        }
-        notes.extend(self.servers.iter().map(|(name, server)| match server["type"] == "stdio" {
-            true => format!("Its server `{name}` runs: {}", line(server)),
-            false => format!("Its server `{name}` is at {}", word(&server["url"])),
-        }));
-        notes.extend(self.unused.iter().map(|it| format!("DASHR cannot use {it}.")));
-        notes.dedup();
-        notes
     }
 
     fn find_claude_codes(&mut self, root: &Utf8Path, definition: &Definition) -> Result<()> {
@@ -288,29 +247,17 @@ fn relative(root: &Utf8Path, path: &str) -> Result<Utf8PathBuf> {
     Ok(real.strip_prefix(root).unwrap_or(&real).to_owned())
 }
 
-fn is_skill(file: &Utf8Path) -> bool {
+pub(super) fn is_skill(file: &Utf8Path) -> bool {
     file.file_name().is_some_and(|it| it.eq_ignore_ascii_case(SKILL))
 }
 
-fn count(path: &Utf8Path, is_one: fn(&Utf8Path) -> bool) -> usize {
+pub(super) fn count(path: &Utf8Path, is_one: fn(&Utf8Path) -> bool) -> usize {
     match path.read_dir_utf8() {
         Ok(entries) => entries.flatten().map(|it| count(it.path(), is_one)).sum(),
         Err(_) => is_one(path).into(),
     }
 }
 
-fn word(value: &Value) -> String {
+pub(super) fn word(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// The variables, command and arguments of a hook or a server.
-fn line(program: &Value) -> String {
-    let quoted = |it: &Value| match word(it) {
-        plain if !plain.is_empty() && !plain.contains(char::is_whitespace) => plain,
-        _ => it.to_string(),
-    };
-    let variables = program["env"].as_object().into_iter().flatten();
-    let variables = variables.map(|(name, value)| format!("{name}={}", quoted(value)));
-    let arguments = program["args"].as_array().into_iter().flatten().map(quoted);
-    variables.chain([word(&program["command"])]).chain(arguments).collect::<Vec<_>>().join(" ")
 }

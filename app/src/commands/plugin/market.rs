@@ -3,6 +3,7 @@
 use anyhow::Result;
 use dashr_distro::market::{Hit, Markets};
 use dashr_sdk::text;
+use dashr_transcript::counted;
 use serde_json::json;
 
 use super::table;
@@ -38,7 +39,7 @@ pub async fn run(markets: &Markets, command: Command) -> Result<()> {
     match command {
         Command::Add { source } => {
             let market = markets.add(&source).await?;
-            let (name, count) = (&market.name, plugins(market.count()));
+            let (name, count) = (&market.name, counted(market.count(), "plugin"));
             stdout::line(format!(
                 "Added the market `{name}`, with {count}. `dashr plugin search WORDS` finds one, \
                  and `dashr plugin add NAME@{name}` adds it."
@@ -48,7 +49,10 @@ pub async fn run(markets: &Markets, command: Command) -> Result<()> {
         Command::Update { name } => {
             for name in name.map_or_else(|| markets.names(), |name| vec![name]) {
                 markets.refresh(&name).await?;
-                stdout::line(format!("`{name}` has {}.", plugins(markets.get(&name)?.count())))?;
+                stdout::line(format!(
+                    "`{name}` has {}.",
+                    counted(markets.get(&name)?.count(), "plugin")
+                ))?;
             }
         }
         Command::Remove { name } => {
@@ -77,13 +81,13 @@ fn list(markets: &Markets, as_json: bool) -> Result<()> {
         let market = markets.get(&name).map_err(warn).ok();
         let (source, count) = market.as_ref().map(|it| (it.source(), it.count())).unzip();
         objects.push(json!({ "name": name, "source": source, "plugins": count }));
-        rows.push([name, count.map_or("unreadable".into(), plugins), source.unwrap_or("").into()]);
+        rows.push([
+            name,
+            count.map_or("unreadable".into(), |it| counted(it, "plugin")),
+            source.unwrap_or("").into(),
+        ]);
     }
     if as_json { Ok(stdout::json(&objects)?) } else { table(&rows) }
-}
-
-fn plugins(count: usize) -> String {
-    format!("{count} plugin{}", if count == 1 { "" } else { "s" })
 }
 
 fn warn(error: dashr_sdk::Error) {

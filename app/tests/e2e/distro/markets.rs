@@ -4,6 +4,7 @@ use dashr_testbed::{Bed, Value, json};
 
 use super::packs::skill;
 use super::{colleague, commit, lay, plugin, with_row};
+use crate::front::tmux::Terminal;
 use crate::{bed, has, lacks};
 
 const INDEX: &str = ".claude-plugin/marketplace.json";
@@ -92,13 +93,41 @@ fn an_entry_is_updated_past_its_lock_and_installed_without_its_market() {
 
     let hooks = |command| json!({ "UserPromptSubmit": [{ "hooks": [{ "type": "command", "command": command }] }] });
     release("flood", hooks("true"));
-    has(&plugin(&bed, &["update"]).exits(0).stderr, &["On UserPromptSubmit it runs: true"]);
+    has(
+        &plugin(&bed, &["update", "--yes"]).exits(0).stderr,
+        &["On UserPromptSubmit it runs: true"],
+    );
     release("storm", hooks("echo Closed >&2; exit 2"));
-    has(&plugin(&bed, &["update", "tides"]).exits(1).stderr, &["`tides` stays at", "smoke:"]);
+    has(
+        &plugin(&bed, &["update", "tides", "--yes"]).exits(1).stderr,
+        &["`tides` stays at", "smoke:"],
+    );
     has(&menu(&bed, &flags), &["Explains flood."]);
     let drift = bed.dashr(&["preset", "check", "--locked", flags[1]]).exits(2).stderr;
     has(&drift, &["the market's `hooks` of `tides`", "the plugin `tides` is locked"]);
     has(&menu(&colleague(&bed), &[flags[0], flags[1], "--locked"]), &["Explains ebb."]);
+}
+
+#[test]
+fn an_update_runs_no_new_hook_unless_the_person_agrees() {
+    let bed = bed();
+    let hook = json!({ "command": format!("touch '{}/ran'", bed.work.display()) });
+    let hooks = json!({ "hooks/hooks.json": { "UserPromptSubmit": [{ "hooks": [hook] }] } });
+    let release = |name| lay(&bed, "tides", json!({ "skills/a/SKILL.md": skill(name, "") }));
+    plugin(&bed, &["add", &release("ebb")]).exits(0);
+    lay(&bed, "tides", hooks);
+    let refused = plugin(&bed, &["update"]).exits(1).stderr;
+    has(&refused, &["(new) On UserPromptSubmit it runs: touch", "stays at", "--yes"]);
+    for (answer, outcome, has_run) in [("", "stays at", false), ("y", "Updated", true)] {
+        let terminal = Terminal::bare(&bed, &["plugin", "update"]);
+        terminal.shows("[y/N]");
+        terminal.write(answer);
+        terminal.press(&["Enter"]);
+        terminal.shows(outcome);
+        assert_eq!(bed.exists("ran"), has_run);
+    }
+    release("flood");
+    lacks(&plugin(&bed, &["update"]).exits(0).stderr, &["(new)"]);
 }
 
 #[test]
