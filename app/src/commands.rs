@@ -1,4 +1,4 @@
-//! The commands that need no more than a file each.
+//! The commands, other than the front ends and `session import`.
 
 pub mod accounts;
 pub mod demo;

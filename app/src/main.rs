@@ -1,4 +1,4 @@
-//! The launcher. It turns flags into a preset, mounts that, and drives the `agents` service.
+//! The launcher: the command line, and the clients of a session that it starts.
 
 mod acp;
 mod cli;

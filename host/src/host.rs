@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use dashr_conventions::trust;
 use dashr_distro::Plan;
 use dashr_sdk::agents::events::{Started, TurnEnded, TurnStarted};
 use dashr_sdk::agents::{Agent, Agents, Outcome, Start, Status};
@@ -123,7 +124,7 @@ impl Host {
         let plan = self.launch.mount(&options.choice).await?;
         let survey = setup::survey(&options.paths);
         let untrusted = setup::untrusted(&survey, &options.choice.trust(&options.paths));
-        let untrusted = untrusted.map(|text| format!("{text}. {}.", setup::HOW_TO_TRUST));
+        let untrusted = untrusted.map(|text| format!("{text}. {}.", trust::REMEDY));
         for warning in
             plan.warnings().iter().chain(&untrusted).chain(&setup::unused(&survey, &plan))
         {

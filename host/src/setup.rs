@@ -8,9 +8,6 @@ use dashr_sdk::prelude::*;
 
 use crate::Choice;
 
-/// What the person can do about what is not trusted.
-pub const HOW_TO_TRUST: &str = "`dashr trust` shows it, and lets it run";
-
 pub fn survey(paths: &Paths) -> Survey {
     Survey::of(Places::new(paths))
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use dashr_sdk::checkpoints::Changed;
-use dashr_sdk::message::{Block, Image};
+use dashr_sdk::message::Image;
 use dashr_sdk::sessions::Logged;
 
+use crate::reader::images_of;
 use crate::{Call, CallOutcome, Item, Nested, Reader};
 
 /// A section of a transcript.
@@ -88,7 +89,10 @@ impl Parts {
     /// The part that an item begins, unless it adds to a run.
     fn part(&mut self, key: Key, item: Item, event: &Logged) -> Option<Part> {
         Some(match item {
-            Item::Request(text) => Part::Request { text, images: images_of(event) },
+            Item::Request(text) => Part::Request {
+                text,
+                images: event.entry.message.as_deref().map(images_of).unwrap_or_default(),
+            },
             Item::Answer(text) => Part::Answer(text),
             Item::Thinking(text) => Part::Aside { label: "Thinking".into(), text },
             Item::Note { source, text } => {
@@ -144,13 +148,4 @@ impl Run {
             _ => ("json", format!("{:#}", self.call.arguments)),
         }
     }
-}
-
-fn images_of(event: &Logged) -> Vec<Image> {
-    let blocks = event.entry.message.iter().flat_map(|message| &message.content);
-    let image = |block: &Block| match block {
-        Block::Image(image) => Some(image.clone()),
-        _ => None,
-    };
-    blocks.filter_map(image).collect()
 }

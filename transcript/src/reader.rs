@@ -10,7 +10,7 @@ use dashr_sdk::checkpoints::Changed;
 use dashr_sdk::commands::{UserCall, UserResult};
 use dashr_sdk::compaction::Summarised;
 use dashr_sdk::kernels::Displayed;
-use dashr_sdk::message::{Block, Message, ToolCall, source};
+use dashr_sdk::message::{Block, Image, Message, ToolCall, source};
 use dashr_sdk::sessions::{Logged, Record};
 use dashr_sdk::tools::NestedCall;
 
@@ -122,14 +122,11 @@ impl Reader {
         let Some((call, shown)) = open else { return Vec::new() };
         let (started, files) = (shown.is_some(), record.map(|it| it.files).unwrap_or_default());
         let call = shown.unwrap_or_else(|| Arc::new(Call::direct(&call, None)));
-        let images = message.content.iter().filter_map(|block| match block {
-            Block::Image(image) => Some(image.clone()),
-            _ => None,
-        });
+
         let outcome = CallOutcome {
             call: call.clone(),
             text: message.text(),
-            images: images.collect(),
+            images: images_of(message),
             is_error: message.is_error,
             changes: if message.is_error { Vec::new() } else { call.changes(&files, None) },
             displayed: self
@@ -171,4 +168,12 @@ fn told(message: &Message) -> Option<Item> {
     let is_known =
         message.source.starts_with(source::FACT_PREFIX) || message.source == source::USER_CALL;
     (!is_known).then(|| Item::Note { source: message.source.clone(), text: message.text() })
+}
+
+pub(crate) fn images_of(message: &Message) -> Vec<Image> {
+    let image = |block: &Block| match block {
+        Block::Image(image) => Some(image.clone()),
+        _ => None,
+    };
+    message.content.iter().filter_map(image).collect()
 }

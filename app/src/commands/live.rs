@@ -1,4 +1,4 @@
-//! `dashr ps`, `send`, `wait` and `stop`: sessions that run in another process.
+//! `dashr ps`, `attach`, `send`, `wait` and `stop`: sessions that run in another process.
 
 use std::process::ExitCode;
 

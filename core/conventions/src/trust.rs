@@ -11,7 +11,8 @@ use crate::files::{lock, read_json, write_json};
 use crate::{Places, scripts};
 
 const VERSION: u32 = 1;
-const REMEDY: &str = "`dashr trust` shows it, and lets it run";
+/// What the person can do about what is not trusted.
+pub const REMEDY: &str = "`dashr trust` shows it, and lets it run";
 
 /// One thing of a project that starts a program or widens the rules.
 #[derive(Clone)]

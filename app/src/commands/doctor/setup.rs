@@ -1,5 +1,6 @@
 //! What the project and the user have set up for agents, and is not used.
 
+use dashr_conventions::trust::REMEDY;
 use dashr_distro::Plan;
 use dashr_host::{Choice, setup};
 use dashr_sdk::host::Paths;
@@ -9,7 +10,7 @@ use super::Check;
 pub fn checks(paths: &Paths, choice: &Choice, plan: Option<&Plan>) -> Vec<Check> {
     let survey = setup::survey(paths);
     let trust = match setup::untrusted(&survey, &choice.trust(paths)) {
-        Some(text) => Some(Check::warning("setup", text, setup::HOW_TO_TRUST)),
+        Some(text) => Some(Check::warning("setup", text, REMEDY)),
         None if survey.items.is_empty() => None,
         None => Some(Check::ok(
             "setup",
