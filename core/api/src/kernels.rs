@@ -38,6 +38,10 @@ pub trait Kernels {
 
     /// A page of a variable for a person, or its value as plain data. Nothing is logged, and the
     /// model is not told. While a cell runs it fails with `UNAVAILABLE`.
+    ///
+    /// `{name, isWhole: true}` gives `{json}`. `{name, path, offset, limit, column, sort,
+    /// descending}` gives `{page}`: `path` has the positions that lead into the value, `column` is
+    /// the first to show, and `sort` is a column's position or null. Either may give `{missing}`.
     #[later]
     async fn inspect(&self, agent: &Agent, look: Value, cancel: Cancel) -> Result<Value>;
 

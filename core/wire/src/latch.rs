@@ -4,7 +4,8 @@ use crate::Cancel;
 
 /// Something that happens once, and that any number of tasks can wait for. Clones share it.
 ///
-/// A [`Cancel`] asks work to stop. A latch only says that a moment has come.
+/// A [`Cancel`] asks work to stop. A latch only says that a moment has come. Like a `Cancel`,
+/// one that is passed to a loaded library travels one way: setting it there is not seen here.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Latch(Cancel);
