@@ -73,7 +73,7 @@ pub fn command(text: &str) {
     template.fill(arguments, &Variables::new(), outputs).unwrap();
     for (_, line) in lines {
         let [one, other] = ["one", "other"].map(|it| template.script(line, it).unwrap());
-        assert_eq!(one.strip_prefix("set -- one\n"), other.strip_prefix("set -- other\n"));
+        assert!(one == other || one.replacen("set -- one\n", "set -- other\n", 1) == other);
     }
 }
 
