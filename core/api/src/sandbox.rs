@@ -201,6 +201,9 @@ pub struct Process {
     /// Whether [`Sandbox::keep_processes`] spares the process itself, and not only what it started.
     #[optional]
     pub may_stay: bool,
+    /// Whether it needs no network and writes nothing. A sandbox can then confine it more quickly.
+    #[optional]
+    pub only_reads: bool,
 }
 
 impl Process {

@@ -1,11 +1,13 @@
 //! What a snapshot lacks. It is kept on disk, so that a resume after `kill -9` can say so.
 
 use std::fs;
+use std::io::Write;
 
 use dashr_sdk::prelude::*;
 
 const FILE: &str = "kernel-unsaved.json";
 const VERSION: u32 = 1;
+const WIDTH: usize = 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Unsaved {
@@ -27,10 +29,11 @@ impl Unsaved {
         if self == Self::default() {
             return fs::remove_file(path);
         }
-        let unfinished = path.with_extension("unfinished");
         let content = json!({ "version": VERSION, "cells": self.cells, "tasks": self.tasks });
-        fs::write(&unfinished, content.to_string())?;
-        fs::rename(unfinished, path)
+        // One short write of a fixed length is whole or absent. Truncating or replacing the file
+        // would have ext4 flush it, and so slow the log's next sync.
+        let mut file = fs::File::options().write(true).create(true).truncate(false).open(path)?;
+        file.write_all(format!("{:WIDTH$}", content.to_string()).as_bytes())
     }
 
     /// For the model.

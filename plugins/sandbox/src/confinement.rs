@@ -194,13 +194,25 @@ impl Confinement {
     }
 }
 
+/// The rules of a process that writes nothing and connects nowhere. They need no server.
+pub fn for_reading(layout: &Layout, enforcement: Enforcement) -> Rules {
+    let (hidden, foreign_workspace) = (layout.hidden.clone(), is_foreign(layout));
+    let files = Some(Files { hidden, foreign_workspace, ..Files::default() });
+    Rules { enforcement, is_offline: true, is_scoped: true, files }
+}
+
+/// Whether root works in another user's folder.
+fn is_foreign(layout: &Layout) -> bool {
+    let is_anothers = |folder: &Utf8PathBuf| folder.metadata().is_ok_and(|it| it.uid() != 0);
+    geteuid().is_root() && layout.folders.iter().any(is_anothers)
+}
+
 fn read_only_files(setup: &Setup, gnupg: Option<&Gnupg>) -> Files {
     let layout = &setup.layout;
     let may_look_up = setup.network && setup.hosts.is_none();
     let lookups = NAME_SERVICES.into_iter().filter(|_| may_look_up).map(String::from);
     let sockets = lookups.chain(std::env::var("SSH_AUTH_SOCK"));
     let sockets = sockets.flat_map(|path| Utf8Path::new(&path).canonicalize_utf8());
-    let is_foreign = |it: &Utf8PathBuf| it.metadata().is_ok_and(|it| it.uid() != 0);
     Files {
         writable: vec![setup.temporary.scratch()],
         shared: Vec::new(),
@@ -208,7 +220,7 @@ fn read_only_files(setup: &Setup, gnupg: Option<&Gnupg>) -> Files {
         protected: layout.protected.clone(),
         hidden: layout.hidden.clone(),
         sockets: sockets.chain(gnupg.and_then(|gnupg| gnupg.agent.clone())).collect(),
-        foreign_workspace: geteuid().is_root() && layout.folders.iter().any(is_foreign),
+        foreign_workspace: is_foreign(layout),
     }
 }
 

@@ -204,6 +204,7 @@ impl MountKind {
 }
 
 /// Whether a path or a name is this one, or one like `NAME.new` that may be renamed over it.
+#[cfg(target_os = "linux")]
 pub fn is_version_of(candidate: &std::ffi::OsStr, original: &str) -> bool {
     let rest = candidate.as_encoded_bytes().strip_prefix(original.as_bytes());
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(b"."))

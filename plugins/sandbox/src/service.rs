@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
 use self::copies::Copies;
-use crate::confinement::{Confinement, Setup};
+use crate::confinement::{self, Confinement, Setup};
 use crate::enforcement::{self, Enforcement};
 use crate::hiding::{self, Hiding};
 use crate::hosts::Hosts;
@@ -194,6 +194,11 @@ impl Confined {
         Ok(real)
     }
 
+    /// Only a view hides denied files, and limits hosts where connections cannot be stopped.
+    fn can_do_without_a_view(&self) -> bool {
+        !self.hiding.is_active() && self.enforcement.why_always_online().is_none()
+    }
+
     fn may_write(&self, path: &Utf8Path) -> bool {
         let mode = self.policy_now().mode;
         let folders: &[_] = if mode == Mode::WorkspaceWrite { &self.layout.folders } else { &[] };
@@ -268,6 +273,9 @@ impl Sandbox for Confined {
         let leftovers = self.supervision.leftovers()?;
         let route = if process.unconfined || mode == Mode::DangerFullAccess {
             program.rules.is_offline = !(network || process.unconfined);
+            Route::Direct(self.supervision.lifetime()?)
+        } else if process.only_reads && self.can_do_without_a_view() {
+            program.rules = confinement::for_reading(&self.layout, self.enforcement.clone());
             Route::Direct(self.supervision.lifetime()?)
         } else {
             let confinement = self.confinement().await?;

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use dashr_testbed::{Bed, DONE, Reply, Signal, call, cell, eventually, json, say, script};
 
 use super::{bash, flat, prepare, sandboxed};
-use crate::{has, lacks};
+use crate::has;
 
 /// One orphan has left the session, and the other has dropped its environment. Both ignore SIGTERM.
 const ORPHANS: &str = r#"trap "" TERM
@@ -125,7 +125,7 @@ fn the_profile_has_paths_only_as_parameters_and_the_nearest_rule_last() {
     let all = profile(&["--add-dir", root, "--add-dir", odd.to_str().unwrap()]);
     let text = all.split_once("\n-D").unwrap().0;
     assert_eq!(text.matches('(').count(), text.matches(')').count());
-    lacks(text, &[root, "allow default"]);
+    crate::lacks(text, &[root, "allow default"]);
     let rule = |start: &str, kind: &str, path: &std::path::Path| {
         let ending = format!("={}", path.display());
         let names = all.lines().filter_map(|it| it.strip_prefix("-D")?.strip_suffix(&ending));
@@ -143,7 +143,7 @@ fn the_profile_has_paths_only_as_parameters_and_the_nearest_rule_last() {
     ];
     assert!(order.is_sorted(), "{all}");
 
-    lacks(&profile(&["--no-network"]), &["remote ip", "mDNSResponder"]);
+    crate::lacks(&profile(&["--no-network"]), &["remote ip", "mDNSResponder"]);
     let open = profile(&["--no-network", "--sandbox", "danger-full-access"]);
     has(&open, &["(allow default)", "(deny network-outbound (remote ip"]);
 }

@@ -211,3 +211,16 @@ fn with_no_sandbox_plan_mode_reads_and_runs_nothing() {
     has(&results[3], &["tide at six"]);
     assert!(!bed.exists("made"));
 }
+
+#[test]
+fn a_repositorys_filter_can_do_nothing_while_its_state_is_read() {
+    let bed = bed();
+    bed.write(bed.home.join("credentials.yml"), "keys: {deepseek: made-up}");
+    // The file is unchanged only if the filter ran, and could neither write nor read the keys.
+    let filter = "touch made || cat $DASHR_HOME/credentials.yml || echo one";
+    let change = format!("echo two > a; git config filter.f.clean '{filter}'");
+    let commit = "echo one > a; echo 'a filter=f' > .gitattributes; git add .; git commit -qm one";
+    prepare(&bed, &[NEW_REPOSITORY, commit, &change].join("; "));
+    has(&bed.run([], &["--preset", "standard"]).steps()[0].conversation(), &[", clean"]);
+    assert!(!bed.exists("made"));
+}

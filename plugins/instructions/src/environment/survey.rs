@@ -37,7 +37,8 @@ pub async fn describe(ctx: &Context, workspace: &Utf8Path, is_in_git: bool) -> R
 async fn git_state(sandbox: &dyn Sandbox) -> Option<String> {
     let arguments = "--no-optional-locks -c core.fsmonitor=false status --porcelain --branch --no-ahead-behind --untracked-files=normal";
     let git = Process::new("git").with_args(arguments.split(' ').map(str::to_owned).collect());
-    let mut command = tokio::process::Command::from(sandbox.wrap(git).await.ok()?.command());
+    let git = sandbox.wrap(git.with_only_reads(true)).await.ok()?;
+    let mut command = tokio::process::Command::from(git.command());
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
     let output = tokio::time::timeout(GIT_LIMIT, running).await.ok()?.ok()?;
     let printed = String::from_utf8_lossy(&output.stdout);

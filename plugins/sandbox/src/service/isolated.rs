@@ -89,7 +89,8 @@ impl Sandbox for Isolated {
                 .error("an isolated agent cannot leave the sandbox; ask your parent to run this"));
         }
         let cwd = self.moved(&process.cwd.replace("/".into()).unwrap_or_default());
-        let mut process = self.sandbox.wrap(process).await?;
+        // Only the server can lead into a copy.
+        let mut process = self.sandbox.wrap(process.with_only_reads(false)).await?;
         let Some(plan) = process.env.get_mut(plan::VARIABLE) else {
             return Ok(process.with_cwd(cwd));
         };
