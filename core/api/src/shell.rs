@@ -45,9 +45,9 @@ pub struct Script {
     /// Whether a person has allowed it to run outside the sandbox.
     #[optional]
     pub unconfined: bool,
-    /// Whether its output is to be shown, and so is tidied. Otherwise it is kept as it was.
+    /// Whether its output is for a program, and so is kept as it was. Otherwise it is tidied.
     #[optional]
-    pub tidy: bool,
+    pub verbatim: bool,
 }
 
 /// How a command ended.

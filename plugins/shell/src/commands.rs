@@ -48,7 +48,7 @@ impl Services {
             return Err(Code::InvalidArgs.error("give /sh a command, such as `/sh git status`"));
         }
         let run = async |_| {
-            let script = Script::new(agent.clone(), arguments).with_tidy(true);
+            let script = Script::new(agent.clone(), arguments);
             let finished = self.shell.run(script, TIMEOUT, cancel.clone()).await?;
             let output = Output::new(Value::Null).with_text(describe(&finished, TIMEOUT));
             Ok(output.with_is_error(finished.exit_code != 0))

@@ -49,7 +49,10 @@ pub struct Captures {
 
 impl Captures {
     pub fn new(script: &Script, name: &str) -> Self {
-        Self { spill_stem: script.agent.folder.join("output").join(name), is_tidy: script.tidy }
+        Self {
+            spill_stem: script.agent.folder.join("output").join(name),
+            is_tidy: !script.verbatim,
+        }
     }
 
     pub fn named(&self, part: &str) -> Capture {

@@ -107,7 +107,7 @@ async fn bash(services: Services, call: Call) -> Result<Output> {
         call.cwd.clone().unwrap_or_default().join(args.workdir.as_deref().unwrap_or_default());
     let unconfined = may_escalate(&services, &call, &args, &cwd).await?;
     let script = Script::new(call.agent, args.command).with_cwd(cwd).with_unconfined(unconfined);
-    let script = script.with_tidy(call.is_direct);
+    let script = script.with_verbatim(!call.is_direct);
     if args.run_in_background {
         let job_id = services.shell.start(script, timeout).await?.id;
         let text = format!("Started {job_id}. Read it with job_output.");
