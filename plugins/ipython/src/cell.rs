@@ -49,6 +49,7 @@ struct Report {
 impl AgentKernel {
     pub async fn run(&self, cell: Cell) -> Result<Executed> {
         let turn = cell.cancel.run(self.turn()).await?;
+        self.pool.source.admit().await?;
         let kernel = cell.cancel.run(self.ready(&turn)).await?;
         let kernel = kernel.inspect_err(|error| self.state.lock().failure = Some(error.clone()))?;
         let is_watched = self.before_cell(&kernel).await?;

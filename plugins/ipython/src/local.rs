@@ -62,6 +62,7 @@ impl Local {
 
     /// The template for the present policy and environment, which is not `broken`.
     async fn template(&self, broken: Option<&Arc<Template>>) -> Result<Arc<Template>> {
+        self.admit().await?;
         let mut current = self.template.lock().await;
         loop {
             let is_broken = |it| broken.is_some_and(|broken| Arc::ptr_eq(broken, it));
@@ -165,6 +166,16 @@ impl Source for Local {
     async fn check(&self, agent: &Agent) -> Result<()> {
         self.project.choice(Some(agent)).await?;
         self.environment.check_buildable().await
+    }
+
+    async fn admit(&self) -> Result<()> {
+        if !self.sandbox.policy().await?.runs_nothing {
+            return Ok(());
+        }
+        Err(Code::Denied.error(
+            "this system cannot confine a cell or a command, so none runs while planning; call the \
+             tools that read, directly",
+        ))
     }
 
     async fn warm_up(&self) -> Result<()> {

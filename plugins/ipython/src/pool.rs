@@ -41,6 +41,11 @@ pub trait Source: Send + Sync {
         Ok(None)
     }
 
+    /// Fails while no cell may run. Unlike a kernel that cannot start, that does not end the turn.
+    async fn admit(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Does the slow work that all kernels share.
     async fn warm_up(&self) -> Result<()> {
         Ok(())

@@ -191,6 +191,11 @@ impl Project {
     }
 
     async fn settle(&self, state: &mut State, choice: Choice) {
+        if self.sandbox.policy().await.is_ok_and(|policy| policy.runs_nothing) {
+            // It could not be tried. With no target, it is tried again.
+            (state.target, state.choice) = (None, choice);
+            return;
+        }
         if let Choice::Unusable { folder, why } = &choice {
             let text =
                 format!("{folder} cannot be used, as {why}. The kernel uses its own environment.");

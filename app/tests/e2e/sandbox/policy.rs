@@ -7,9 +7,10 @@ use std::os::unix::net::UnixListener;
 use dashr_sdk::Code;
 use dashr_sdk::sandbox::{Mode, Sandbox};
 use dashr_sdk::user::{ALLOW, DENY};
-use dashr_testbed::{call, cell, eventually, is_alive, json, script};
+use dashr_testbed::{call, cell, eventually, is_alive, json, say, script};
 
 use super::{NEW_REPOSITORY, NO_VIEW, bash, flat, landlock_abi, prepare, read, sandboxed, write};
+use crate::front::editor::Editor;
 use crate::mounted::Mounted;
 use crate::{bed, has, lacks};
 
@@ -210,6 +211,18 @@ fn with_no_sandbox_plan_mode_reads_and_runs_nothing() {
     results[..3].iter().for_each(|result| has(result, &["cannot confine a cell or a command"]));
     has(&results[3], &["tide at six"]);
     assert!(!bed.exists("made"));
+
+    prepare(&bed, "python3 -m venv --without-pip .venv");
+    let flags = ["--sandbox", "danger-full-access", "--set=planning.plan_mode=true"];
+    let mut editor = Editor::start(&bed, &flags);
+    let session = editor.open(&bed, json!([]));
+    let work = cell("import sys; open('made', 'w').write(sys.prefix)");
+    bed.model.play(script([read("notes"), say("A plan."), work, say("Done.")]));
+    editor.turn(&session, "Plan it.");
+    editor.command(&session, "/plan off", &[]);
+    editor.turn(&session, "Do it.");
+    editor.close();
+    has(&bed.read("made"), &[".venv"]);
 }
 
 #[test]
