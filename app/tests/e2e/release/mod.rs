@@ -1,7 +1,8 @@
 //! What a release promises: its surface stays, and what it stored still opens.
 
 mod damage;
-mod stored;
+mod first;
+mod second;
 mod surface;
 
 use dashr_testbed::Bed;

@@ -1,4 +1,4 @@
-//! Every stored format opens whole.
+//! Every format that the first release stored opens whole.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -102,8 +102,16 @@ fn the_preset_and_both_lockfiles_are_read() {
     let bed = upgraded();
     has(&bed.dashr(&["preset", "show", "coastal"]).exits(0).stdout, &["retain_tokens: 100"]);
     has(&bed.dashr(&["plugin", "list"]).exits(0).stdout, &["probe", "/srv/tides/probe.so"]);
-    // A later release differs from the lockfile anyway, so we ask for a difference that it names.
-    bed.write(bed.home.join("presets/coastal.yml"), "extends: minimal\n");
     let refusal = bed.dashr(&["preset", "check", "coastal", "--locked"]).exits(2).stderr;
-    has(&refusal, &["the Python package `", "is locked, and is no longer used"]);
+    has(&refusal, &["is locked at 0.1.0"]);
+}
+
+#[test]
+fn a_lockfile_still_installs_and_then_asks_to_be_written_again() {
+    let bed = upgraded();
+    has(&bed.dashr(&["preset", "install", "coastal"]).exits(0).stdout, &["locks dashr 0.1.0"]);
+    let check = || bed.dashr(&["preset", "check", "coastal", "--locked"]);
+    has(&check().exits(2).stderr, &["Use dashr 0.1.0, or run `dashr preset lock "]);
+    bed.dashr(&["preset", "lock", "coastal"]).exits(0);
+    check().exits(0);
 }

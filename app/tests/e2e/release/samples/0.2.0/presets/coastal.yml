@@ -1,0 +1,2 @@
+extends: standard
+plugins: [{id: buoys}, {id: lamp}]
