@@ -5,6 +5,8 @@ version: 1
 cores:
   - name: v0.1.0
     revision: "7f83be194d832cdc19f23b6453b9947a21abe5de"
+  - name: v0.2.0
+    revision: "0cbb3175350dcde6ce00c95e286aff566c468910"
 
 rows:
   # Every bundled plugin again, from a library. It is first because it takes longest.

@@ -27,7 +27,7 @@ jobs:
       - name: Run the matrix on the newest release
         run: |
           newest=$(npm view @deepseek-ai/dsh version)
-          cargo xtask compat npm: presets/community --without v0.1.0 --github --strict --dsh "$newest"
+          cargo xtask compat npm: presets/community --without v0.1.0 --without v0.2.0 --github --strict --dsh "$newest"
       - name: Show the matrix
         if: always() && hashFiles('target/compat/report/matrix.md') != ''
         run: cat target/compat/report/{,dsh/}matrix.md >> "$GITHUB_STEP_SUMMARY"
