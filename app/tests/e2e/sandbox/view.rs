@@ -74,8 +74,7 @@ fn the_real_home_never_changes_and_the_model_is_not_left_to_think_so() {
     for path in [".bashrc", ".ssh/config", "other/main.c", ".old/db", ".dashr/presets/mine.yml"] {
         bed.write(user.join(path), "old\n");
     }
-    let state =
-        "cd ~; find . -type f -exec cksum {} + | grep -vE '.dashr/(sessions|checkpoints)/' | sort";
+    let state = "cd ~; find . -type f -exec cksum {} + | grep -vE '.dashr/(sessions/|checkpoints/|live/.lock)' | sort";
     let before = prepare(&bed, state);
     let calls = [
         bash(
