@@ -6,7 +6,7 @@ cores:
   - name: v0.1.0
     revision: "7f83be194d832cdc19f23b6453b9947a21abe5de"
   - name: v0.2.0
-    revision: "0cbb3175350dcde6ce00c95e286aff566c468910"
+    revision: "34756a1b1d42cc269615c77962b42348d6723f73"
 
 rows:
   # Every bundled plugin again, from a library. It is first because it takes longest.
