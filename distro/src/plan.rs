@@ -1,6 +1,7 @@
 //! From the command line's selection to rows that are ready to mount.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use dashr_preset::{Catalog, Finder, Preset, Row, Variables, secrets};
@@ -37,7 +38,7 @@ pub struct Plan {
     pub(crate) rows: Vec<Row>,
     /// The plugins of its rows that are not bundled, by name.
     pub(crate) added: BTreeMap<String, Added>,
-    catalog: Catalog,
+    catalog: Arc<Catalog>,
     record: Value,
     /// The row and key of each override that the record leaves out.
     unrecorded: Vec<(String, String)>,
@@ -112,7 +113,7 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
         record: secrets::leave_out(recorded.record()),
         unrecorded,
         preset,
-        catalog,
+        catalog: Arc::new(catalog),
     };
     if selection.locked {
         Lockfile::of(paths, &plan)?.verify()?;

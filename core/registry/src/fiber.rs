@@ -1,6 +1,7 @@
 //! The life of a fiber: it loads and unloads, one transition at a time, towards its target.
 
 use std::collections::HashMap;
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use dashr_wire::__private::async_trait;
@@ -54,9 +55,18 @@ impl State {
 impl Shared {
     /// Changes the tables, then sets in motion each fiber that is no longer at its target.
     pub(crate) fn change<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
+        self.change_among(.., change)
+    }
+
+    /// The same, for a change that can move the targets of only these fibers.
+    fn change_among<T>(
+        self: &Arc<Self>,
+        affected: impl RangeBounds<FiberId>,
+        change: impl FnOnce(&mut State) -> T,
+    ) -> T {
         let mut state = self.state.lock();
         let value = change(&mut state);
-        let resting = state.fibers.iter().filter(|(_, record)| !record.in_transition);
+        let resting = state.fibers.range(affected).filter(|(_, record)| !record.in_transition);
         let due: Vec<_> =
             resting.map(|(id, _)| *id).filter(|id| state.next_transition(*id).is_some()).collect();
         for fiber in due {
@@ -68,12 +78,22 @@ impl Shared {
         value
     }
 
-    fn update<T>(
+    /// Changes what other fibers' targets depend on: whether this one is active, or its realms.
+    fn publish<T>(
         self: &Arc<Self>,
         fiber: FiberId,
         change: impl FnOnce(&mut Record) -> T,
     ) -> Option<T> {
         self.change(|state| state.fibers.get_mut(&fiber).map(change))
+    }
+
+    /// Changes anything else in a record.
+    fn update<T>(
+        self: &Arc<Self>,
+        fiber: FiberId,
+        change: impl FnOnce(&mut Record) -> T,
+    ) -> Option<T> {
+        self.change_among(fiber..=fiber, |state| state.fibers.get_mut(&fiber).map(change))
     }
 
     /// A transition is never cancelled. A change during it only moves the target of the next.
@@ -89,7 +109,7 @@ impl Shared {
     }
 
     async fn load(self: &Arc<Self>, fiber: FiberId, epoch: Epoch) {
-        let prepared = self.change(|state| {
+        let prepared = self.change_among(fiber..=fiber, |state| {
             // A provider may have left since the target was read.
             state.target(fiber).filter(|target| *target == epoch)?;
             let services = state.fibers.get(&fiber)?.plugin.manifest.inject.iter();
@@ -109,7 +129,7 @@ impl Shared {
         });
         let Some((apply, ctx, config)) = prepared else { return };
         match apply.call((ctx.clone(), config)).await {
-            Ok(()) => drop(self.update(fiber, |record| record.status = Status::Active)),
+            Ok(()) => drop(self.publish(fiber, |record| record.status = Status::Active)),
             Err(error) => {
                 self.undo_effects(fiber).await;
                 self.report(ctx.row(), crate::Fault::STARTING, error.clone());
@@ -130,7 +150,7 @@ impl Shared {
 
     /// Dependents drain first, so that their disposers can still call this fiber's services.
     async fn undo_effects(self: &Arc<Self>, fiber: FiberId) {
-        let effects = self.update(fiber, |record| {
+        let effects = self.publish(fiber, |record| {
             record.status = Status::Unloading;
             record.effects.clone().inspect(|effects| effects.close())
         });
@@ -174,7 +194,7 @@ impl Fiber for LocalFiber {
     }
 
     async fn rebind(&self, realms: Realms) -> Result<()> {
-        self.shared.update(self.id, |record| record.realms = realms);
+        self.shared.publish(self.id, |record| record.realms = realms);
         Ok(())
     }
 

@@ -75,7 +75,10 @@ impl Meter {
     fn estimate(&mut self, preamble: &Arc<Preamble>, nodes: &[Node]) -> u64 {
         let fixed = match &self.preamble {
             Some((known, price)) if Arc::ptr_eq(known, preamble) => *price,
-            _ => of_text(&preamble.system) + of_text(&json!(preamble.tools).to_string()),
+            _ => {
+                let tools = serde_json::to_string(&preamble.tools).unwrap_or_default();
+                of_text(&preamble.system) + of_text(&tools)
+            }
         };
         self.preamble = Some((preamble.clone(), fixed));
         let same = self.prices.iter().zip(nodes).take_while(|((seq, _), node)| *seq == node.seq);
