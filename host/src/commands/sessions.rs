@@ -1,7 +1,7 @@
 //! `/new`, `/resume`, `/fork`, `/name` and `/export`.
 
 use dashr_sdk::prelude::*;
-use dashr_sdk::sessions::{Fork, Named, NewSession, Session, Sessions};
+use dashr_sdk::sessions::{Fork, Named, NewSession, Query, Session, Sessions};
 use dashr_sdk::user::Question;
 use dashr_transcript::export::{self, Format};
 
@@ -49,6 +49,10 @@ impl Use<'_> {
 
     pub(super) async fn fork(&self) -> Result<Commanded> {
         let _held = self.hold_idle().await?;
+        // An empty session is discarded as its agent stops.
+        if self.host.root()?.session.read(Query::new().with_limit(1)).await?.is_empty() {
+            return Err(Code::NotFound.error("There is nothing to copy yet. Send a message first."));
+        }
         // This brings the snapshots up to date. What cannot be saved, the copy's model is told of.
         drop(self.host.variables_before(u64::MAX).await);
         Ok(self.host.fork(None, async |_| Ok(())).await?.0)

@@ -32,6 +32,7 @@ fn sessions_are_forked_started_resumed_and_exported() {
     bed.model.play(script(["One.", "Two.", "Three.", "Four."].map(say)));
     let terminal = Terminal::open(&bed, &FLAT);
     let steps = [
+        ("/fork", "There is nothing to copy yet."),
         ("First", "One."),
         ("/fork", "This is a copy."),
         ("/model compat/other", "the model is compat/other"),
