@@ -1,6 +1,7 @@
 //! Runs one cell: to its end, to an interrupt, or to the death of its kernel.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use dashr_sdk::Tap;
@@ -42,6 +43,8 @@ struct Report {
     restart: Option<String>,
     /// Absent if they are the same as before.
     names: Option<BTreeSet<String>>,
+    /// Its directory, if it has no variable and has added nothing to the import path.
+    bare_in: Option<Utf8PathBuf>,
     /// Present if they were asked for.
     variables: Option<Vec<Variable>>,
 }
@@ -58,6 +61,7 @@ impl AgentKernel {
         }
         let source = format!("cell:{}", self.agent.id);
         kernel.output.show_on(Tap::new(&self.pool.ctx, &self.agent, &source, ""));
+        kernel.is_bare.store(false, SeqCst);
         let outcome = self.execute(&kernel, &cell, is_watched).await;
         let last_words = match cell.cancel.is_cancelled() {
             true => kernel.calls.last_words().await,
@@ -75,6 +79,8 @@ impl AgentKernel {
                         Err(error) => parts.push(format!("[an image is left out: {error}]")),
                     }
                 }
+                let is_bare = !report.runs_on && report.bare_in.as_ref() == Some(&kernel.home);
+                kernel.is_bare.store(is_bare, SeqCst);
                 self.after_cell(&kernel, report.variables, report.runs_on);
                 self.note_cell(report.runs_on, report.names);
                 let raised = report.raised.filter(|_| is_error);

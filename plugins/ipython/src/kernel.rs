@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
@@ -39,6 +40,8 @@ pub struct Kernel {
     pub experience: Mutex<Experience>,
     /// Its variables since its last cell, ready for the undoing of the next.
     pub keepsake: Mutex<Option<Keepsake>>,
+    /// Whether it is between cells, and known to hold nothing that a snapshot would keep.
+    pub is_bare: AtomicBool,
     pub guard: Guard,
     _tasks: CancelGuard,
 }
@@ -119,8 +122,18 @@ impl Kernel {
         let ((link, serving), tasks) = (Link::new(frames, calls.clone()), Cancel::new());
         spawn_until(&tasks, serving);
         spawn_until(&tasks, output.clone().pump());
-        let ((experience, keepsake, guard), _tasks) = (Default::default(), tasks.guard());
-        Arc::new(Self { link, calls, output, home, process, experience, keepsake, guard, _tasks })
+        Arc::new(Self {
+            link,
+            calls,
+            output,
+            home,
+            process,
+            experience: Mutex::default(),
+            keepsake: Mutex::default(),
+            is_bare: false.into(),
+            guard: Guard::default(),
+            _tasks: tasks.guard(),
+        })
     }
 
     /// Runs code, and returns the content of its reply. This may never end if the kernel dies.

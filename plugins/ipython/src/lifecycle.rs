@@ -15,6 +15,8 @@ use parking_lot::Mutex;
 use crate::service::Provider;
 
 const WAS_IDLE: &str = "The kernel was restarted from its snapshot, as you were idle.";
+/// The request gets the processor and the disk to itself for this long. A cell does not wait for it.
+const HEAD_START: Duration = Duration::from_millis(40);
 
 /// By agent id, what closes its kernel when the agent stops.
 type Closers = Arc<Mutex<HashMap<String, Effect>>>;
@@ -99,6 +101,7 @@ async fn step(provider: Provider, step: Step, next: Next<Step>) -> Result<Reply>
     if step.agent.parent.is_none() && agent_kernel.state.lock().kernel.is_none() {
         step.cancel.run(provider.pool.source.check(&step.agent)).await??;
         agent_kernel.in_background(|agent_kernel| async move {
+            tokio::time::sleep(HEAD_START).await;
             // Any failure is reported by the first cell, if there is one.
             if agent_kernel.pool.source.warm_up().await.is_ok() {
                 drop(agent_kernel.ready(&agent_kernel.turn().await).await);

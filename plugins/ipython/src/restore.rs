@@ -1,5 +1,6 @@
 //! Starts a kernel from a snapshot, one variable at a time.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use dashr_sdk::agents::Agent;
@@ -72,6 +73,7 @@ fn moved(place: &Place, workspace: &Utf8Path, kernel: &Kernel) -> Place {
 pub async fn load(kernel: &Kernel, store: &Store, entry: &Entry) -> Result<u64> {
     // One that was made ahead of the next cell would lack this.
     kernel.keepsake.lock().take();
+    kernel.is_bare.store(false, SeqCst);
     let ask = |folder: &Utf8Path, content: &Value| {
         let question = json!({ "name": entry.name(), "content": content, "in": folder });
         tokio::time::timeout(LOAD_LIMIT, kernel.link.ask("load", question))

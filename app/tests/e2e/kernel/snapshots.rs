@@ -90,6 +90,27 @@ fn a_variable_that_fails_to_load_stays_in_the_snapshot() {
 }
 
 #[test]
+fn a_kernel_with_no_variables_still_has_its_place_saved() {
+    let bed = bed();
+    bed.write("below/file", "");
+    let os = "__import__('os')";
+    let look =
+        format!("{os}.getcwd().endswith('below'), '/added' in {os}.sys.path, 'gone' in globals()");
+    let cases = [
+        ("gone = 1".to_owned(), "(False, False, True)"),
+        ("del gone".to_owned(), "(False, False, False)"),
+        (format!("{os}.chdir('below')"), "(True, False, False)"),
+        (format!("{os}.chdir('..'); {os}.sys.path.append('/added')"), "(False, True, False)"),
+        (format!("{os}.sys.path.remove('/added')"), "(False, False, False)"),
+    ];
+    bed.cells(&["1"], &[]);
+    for (change, expected) in cases {
+        bed.cells(&[&change], &["--continue"]);
+        assert_eq!(bed.cells(&[&look], &["--continue"]), [expected], "after {change}");
+    }
+}
+
+#[test]
 fn a_snapshot_is_taken_while_the_next_cell_blocks() {
     let bed = bed();
     let block = format!(

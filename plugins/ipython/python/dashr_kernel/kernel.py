@@ -73,6 +73,14 @@ class Kernel(IPythonKernel):
         self._names: list[str] | None = None
         self._import_path: list[str] = []
 
+    @classmethod
+    def inherit(cls) -> "Kernel":
+        """The one that `warm_up` made. Making another would write to a page of every module."""
+        kernel: Kernel = cls.instance()
+        _alive.append(vars(kernel).copy())
+        kernel._names = None
+        return kernel
+
     def handle(self, request: Coroutine[Any, Any, None]) -> None:
         """Gives a request a single task, so that its reply leaves before what a cell spawned."""
 
@@ -168,6 +176,8 @@ class Kernel(IPythonKernel):
         if (names := list(variables.of(shell))) != self._names:
             self._names = names
             report["names"] = [valid(name) for name in names]
+        if not names and not (place := snapshots.place())["path"]:
+            report["bareIn"] = valid(place["cwd"] or "")
         return report
 
 
@@ -193,7 +203,7 @@ def warm_up(shell: Shell) -> None:
     async def rehearse() -> None:
         session = Session(key=b"rehearsal")
         session.serialize(session.msg("status"))
-        Kernel(session=session)
+        Kernel.instance(session=session)
         await run(shell, "{'a': [1]}")
         await run(shell, "1 / 0")
 
@@ -234,8 +244,7 @@ async def _start(link: socket.socket, requests: socket.socket, namespaces: list[
         isolation.enter(namespaces[0], namespaces[1], settings["workspace"])
     for descriptor in namespaces:
         os.close(descriptor)
-    Kernel.clear_instance()
-    kernel = Kernel.instance(session=Session())
+    kernel = Kernel.inherit()
     _alive.append(jupyter.Channel(settings, kernel.execute, kernel.handle))
     await connect(kernel, link, requests)
     Link.current.send({"ready": True})
@@ -250,7 +259,7 @@ async def connect(kernel: Kernel, link: socket.socket, requests: socket.socket) 
 
     Link.current = Link(kernel.answer, lambda: _leave(shell))
     await loop.create_unix_connection(lambda: Link.current, sock=link)
-    _alive.extend((kernel, loop, Link.current, requests))
+    _alive.extend((loop, Link.current, requests))
     # The launcher learns of this kernel's death when the socket closes, so no fork may hold it.
     for each in (link, requests):
         os.register_at_fork(after_in_child=partial(process.blank, each.fileno()))

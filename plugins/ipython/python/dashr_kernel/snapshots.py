@@ -35,7 +35,7 @@ _with_own_cloudpickle = libraries.own_copies({"cloudpickle"})
 @_with_own_cloudpickle
 def write(shell: Shell, channel: socket.socket) -> None:
     """Sends the variables that the launcher asks for, definitions first."""
-    _send_message(channel, {"type": "hello", "place": _place(), "cell": suspects.finished})
+    _send_message(channel, {"type": "hello", "place": place(), "cell": suspects.finished})
     request = frames.receive(channel)
     request["files"] = set(request["files"])
     # Only names are held here, as any other reference to a value would unseal it.
@@ -93,17 +93,18 @@ def forget_changed(shell: Shell) -> None:
             del _unchanged[name]
 
 
-def return_to(place: dict[str, Any]) -> str | None:
+def return_to(saved: dict[str, Any]) -> str | None:
     """Goes back to the directory and import path of a snapshot, and says if that failed."""
-    sys.path[:0] = [folder for folder in place["path"] if folder not in sys.path]
+    sys.path[:0] = [folder for folder in saved["path"] if folder not in sys.path]
     try:
-        os.chdir(place["cwd"] or ".")
+        os.chdir(saved["cwd"] or ".")
     except OSError:
-        return str(place["cwd"])
+        return str(saved["cwd"])
     return None
 
 
-def _place() -> dict[str, Any]:
+def place() -> dict[str, Any]:
+    """The current directory, and what cells have added to the import path."""
     cwd = None
     with contextlib.suppress(OSError):
         cwd = os.getcwd()

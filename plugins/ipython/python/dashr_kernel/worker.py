@@ -13,8 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jupyter_client.session import Session
-
 from . import frames, kernel, process, shell
 from .link import Link
 
@@ -55,7 +53,7 @@ def main(folder: str, *descriptors: str) -> NoReturn:
     shell.hand_over(matplotlib_folder=None)
 
     async def start() -> None:
-        runner = kernel.Kernel.instance(session=Session())
+        runner = kernel.Kernel.inherit()
         await kernel.connect(runner, link, requests)
         await asyncio.get_running_loop().create_unix_connection(lambda: Cells(runner), sock=cells)
         Link.current.send({"ready": True, "home": os.getcwd(), "folder": folder})

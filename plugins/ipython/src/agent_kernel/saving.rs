@@ -1,6 +1,7 @@
 //! Keeps an agent's snapshot up with its kernel, and says where it falls short.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use dashr_sdk::prelude::*;
@@ -66,7 +67,9 @@ impl AgentKernel {
     ) -> Result<Manifest> {
         let (origin, max_bytes) = (Origin::Kernel(kernel), self.pool.limits.max_variable_bytes);
         let job = Job { origin, store: &self.store, names: None, max_bytes };
-        let mut manifest = job.run(writer).await?;
+        // Many children only call tools, and need no fork to show that they hold nothing.
+        let is_bare = writer.is_none() && kernel.is_bare.load(SeqCst);
+        let mut manifest = if is_bare { Manifest::default() } else { job.run(writer).await? };
         self.complete(&mut manifest, &kernel.home);
         Ok(manifest)
     }
