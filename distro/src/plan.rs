@@ -69,6 +69,8 @@ pub fn finder(paths: &Paths) -> Finder {
 /// Reads and checks a preset, and loads the libraries that its rows name. No plugin is started.
 pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     let started = Instant::now();
+    // Making the plugins' schemas takes as long as reading the preset.
+    let bundled = tokio::task::spawn_blocking(bundled_catalog);
     let (finder, variables) = (finder(paths), Variables::from_environment());
     let mut preset = match (&selection.preset, &selection.recorded) {
         (Some(wanted), _) => finder.load(wanted)?,
@@ -90,7 +92,7 @@ pub async fn plan(paths: &Paths, selection: &Selection) -> Result<Plan> {
     let (wanted, store) = (preset.plugins(&variables)?, Store::new(&paths.home));
     let (mut added, unused): (Vec<_>, Vec<_>) =
         store.list()?.into_iter().partition(|added| wanted.contains(&added.name));
-    let mut catalog = store.catalog(&added).await?;
+    let mut catalog = store.load_over(bundled.await?, &added).await?;
     for added in &mut added {
         let stored = store.path(added);
         if let Some(plugin) = python::edited(paths, added, &stored)? {

@@ -127,7 +127,11 @@ impl Store {
 
     /// The bundled plugins, with these added ones loaded over them.
     pub async fn catalog(&self, added: &[Added]) -> Result<Catalog> {
-        let (mut catalog, mut loaded) = (crate::plan::bundled_catalog(), BTreeMap::new());
+        self.load_over(crate::plan::bundled_catalog(), added).await
+    }
+
+    pub(crate) async fn load_over(&self, mut catalog: Catalog, added: &[Added]) -> Result<Catalog> {
+        let mut loaded = BTreeMap::new();
         for entry in added {
             if entry.kind() != Kind::Native {
                 self.verify(entry)?;

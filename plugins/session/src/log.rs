@@ -103,6 +103,11 @@ impl Log {
 
     /// Syncs each batch of events that nobody flushed. It sleeps while the log is idle.
     pub async fn keep_synced(self: Arc<Self>) -> Result<()> {
+        // The first sync is the slowest, and a root's can overlap the rest of its start.
+        if self.header.parent.is_none() {
+            self.appended.notified().await;
+            drop(self.sync().await);
+        }
         loop {
             self.appended.notified().await;
             tokio::time::sleep(SYNC_DELAY).await;
