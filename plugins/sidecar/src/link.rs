@@ -164,17 +164,22 @@ impl Link {
         let _waiting = Waiting(&self.shared, id);
         let line = format!("{}\n", json!({ "id": id, "method": method, "params": params }));
         drop(timeout(limit, self.outbox.send(line)).await.ok()?);
-        let mut serving = FuturesUnordered::new();
+        // A guest need not wait for a message that it sends. Its other asks end with the request.
+        let (mut sending, mut serving) = (FuturesUnordered::new(), FuturesUnordered::new());
         loop {
             tokio::select! {
                 biased;
                 Some(heard) = hearing.recv() => match heard {
+                    Heard::Ask(ask) if ask.method == "send" => sending.push(ask.answer(serve)),
                     Heard::Ask(ask) => serving.push(ask.answer(serve)),
                     Heard::Answer(answer) => {
+                        drop(serving);
+                        timeout(limit, sending.count()).await.ok()?;
                         return Some(answer.and_then(|it| Ok(serde_json::from_value(it)?)));
                     }
                 },
                 () = self.shared.ended.cancelled() => return Some(Err(self.shared.obituary())),
+                Some(()) = sending.next() => (),
                 Some(()) = serving.next() => (),
                 () = tokio::time::sleep(limit), if serving.is_empty() => return None,
             }

@@ -48,5 +48,6 @@ fn a_plugin_reaches_the_model_the_web_and_its_agents() {
     bed.dashr(&["send", &id, "And now?"]).exits(0);
     bed.dashr(&["wait", &id]).exits(0);
     let last = bed.model.requests().last().unwrap().conversation();
-    has(&last, &["Hailed by the tug.", "You once said: Fair winds."]);
+    assert_eq!(last.matches("Hailed by the tug, blast").count(), 50);
+    has(&last, &["You once said: Fair winds."]);
 }

@@ -54,7 +54,10 @@ export function apply(ctx) {
     name: 'hail',
     description: 'Hails the agent.',
     handler({ agent, rawInput }) {
-      agent.inject({ content: text(`Hailed by${rawInput}.`) });
+      // So many are still on their way when the command ends.
+      for (let blast = 1; blast <= 50; blast++) {
+        agent.inject({ content: text(`Hailed by${rawInput}, blast ${blast}.`) });
+      }
       return { kind: 'success', text: `${ctx.agents.roots().length} aboard` };
     },
   });
