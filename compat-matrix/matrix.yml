@@ -6,7 +6,7 @@ cores:
   - name: v0.1.0
     revision: "7f83be194d832cdc19f23b6453b9947a21abe5de"
   - name: v0.2.0
-    revision: "02034084e0b51e3d4857ea2fa14fb4a0bc7a5cb8"
+    revision: "e31815ae155c14ce0d0719406c91c59370421436"
 
 rows:
   # Every bundled plugin again, from a library. It is first because it takes longest.
